@@ -1,0 +1,1 @@
+"""Find and track faces in event-camera streams."""

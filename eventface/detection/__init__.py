@@ -1,0 +1,1 @@
+"""Correlation filters, the cascade over them, and the search over place and scale."""

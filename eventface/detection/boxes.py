@@ -1,0 +1,72 @@
+"""Boxes (x, y, w, h), places (centre x, centre y, size), and their overlaps."""
+
+import numpy as np
+
+from eventface.jit import kernel
+
+FACE_ASPECT = 0.75
+"""Width over height of an upright face, forehead to chin."""
+
+
+@kernel
+def places_of(boxes: np.ndarray) -> np.ndarray:
+    places = np.empty((len(boxes), 3))
+    for i in range(len(boxes)):
+        x, y, w, h = boxes[i]
+        places[i, 0], places[i, 1] = x + w / 2, y + h / 2
+        places[i, 2] = np.sqrt(w * h / FACE_ASPECT)
+    return places
+
+
+@kernel
+def boxes_of(places: np.ndarray) -> np.ndarray:
+    boxes = np.empty((len(places), 4))
+    for i in range(len(places)):
+        w, h = places[i, 2] * FACE_ASPECT, places[i, 2]
+        boxes[i, 0], boxes[i, 1] = places[i, 0] - w / 2, places[i, 1] - h / 2
+        boxes[i, 2], boxes[i, 3] = w, h
+    return boxes
+
+
+@kernel
+def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
+    w = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0])
+    h = min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
+    return max(w, 0.0) * max(h, 0.0)
+
+
+@kernel
+def iou(a: np.ndarray, b: np.ndarray) -> float:
+    shared = _shared_area(a, b)
+    return shared / (a[2] * a[3] + b[2] * b[3] - shared)
+
+
+@kernel
+def covered(a: np.ndarray, b: np.ndarray) -> float:
+    """The share of the smaller box that lies inside the other."""
+    return _shared_area(a, b) / min(a[2] * a[3], b[2] * b[3])
+
+
+@kernel
+def iou_matrix(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    out = np.empty((len(first), len(second)))
+    for i in range(len(first)):
+        for j in range(len(second)):
+            out[i, j] = iou(first[i], second[j])
+    return out
+
+
+@kernel
+def suppress(boxes: np.ndarray, best_first: np.ndarray, max_iou: float, most: int) -> np.ndarray:
+    """Indices of up to `most` boxes, each overlapping no better one by more than `max_iou`."""
+    kept, count = np.empty(most, np.int64), 0
+    for candidate in best_first:
+        if count == most:
+            break
+        for other in kept[:count]:
+            if iou(boxes[candidate], boxes[other]) > max_iou:
+                break
+        else:
+            kept[count] = candidate
+            count += 1
+    return kept[:count]

@@ -1,0 +1,9 @@
+"""The package's exceptions."""
+
+
+class EventfaceError(Exception):
+    """Something that the user can put right. The message is one line and names the cause."""
+
+
+class DamagedInputError(EventfaceError):
+    """Part of the input was lost. Everything that could be read has already been delivered."""

@@ -1,0 +1,1 @@
+"""From raw events to the surface and features that the detector reads."""

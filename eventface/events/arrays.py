@@ -1,0 +1,57 @@
+"""Events as four columns, the one form that the kernels are compiled for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eventface.errors import EventfaceError
+
+Size = tuple[int, int]
+"""Width and height in pixels."""
+
+# The largest event sensors are about 1280 px wide; this keeps the per-pixel state under 1 GB.
+MAX_SIDE = 4096
+
+_FIELD_NAMES = (("t", "timestamp"), ("x",), ("y",), ("p", "on", "polarity"))
+
+
+class Events(NamedTuple):
+    t_us: np.ndarray  # int64
+    x: np.ndarray  # int32
+    y: np.ndarray  # int32
+    on: np.ndarray  # bool
+
+
+def as_events(events: Events | np.ndarray) -> Events:
+    """Take a structured array from aedat, dv-processing or faery, or four columns."""
+    t_us, x, y, polarity = map(np.asarray, events if isinstance(events, tuple) else _fields(events))
+    if t_us.ndim != 1 or not t_us.shape == x.shape == y.shape == polarity.shape:
+        raise EventfaceError("events need four one-dimensional columns of the same length")
+    if t_us.size and t_us.dtype.kind not in "iu":
+        raise EventfaceError(f"event times must be integer microseconds, not {t_us.dtype}")
+    return Events(
+        np.require(t_us, np.int64, "CAW"),
+        np.require(x, np.int32, "CAW"),
+        np.require(y, np.int32, "CAW"),
+        polarity > 0,
+    )
+
+
+def _fields(events: np.ndarray) -> list[np.ndarray]:
+    present = getattr(getattr(events, "dtype", None), "fields", None) or {}
+    columns = []
+    for names in _FIELD_NAMES:
+        name = next((name for name in names if name in present), None)
+        if name is None:
+            raise EventfaceError(
+                f"events must be a structured array with a field named {' or '.join(names)}"
+            )
+        columns.append(events[name])
+    return columns
+
+
+def check_size(size: Size) -> None:
+    if not all(1 <= side <= MAX_SIDE for side in size):
+        raise EventfaceError(
+            f"a sensor of {size[0]}x{size[1]} is outside the limit of 1 to {MAX_SIDE} px a side"
+        )

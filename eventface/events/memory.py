@@ -1,0 +1,91 @@
+"""The surface: sums of count matrices that fade with local activity as well as with time.
+
+A still head makes almost no events. Fading by activity keeps its last picture, while a moving one
+does not smear. The idea is that of LADS (Kielty et al.).
+"""
+
+import numpy as np
+
+from eventface import simd
+from eventface.events.counts import TILE
+from eventface.jit import kernel
+
+# The last axis of a surface. One pixel is one short SIMD vector.
+PLANES = 4
+SIGNED, UNSIGNED, RECENT_SIGNED, RECENT_UNSIGNED = range(PLANES)
+# Each plane is multiplied by exp(-(per_event * events per pixel nearby + per_second * seconds)).
+FADE_PER_EVENT = np.array([0.4, 0.8, 1.6, 3.2], np.float32)
+FADE_PER_SECOND = np.array([0.3, 0.5, 1.5, 5.0], np.float32)
+# Keeps one harsh edge or lamp from drowning the face beside it.
+CLIP = 8.0
+# A silent tile is left alone until its fastest plane owes this much fading.
+SMALLEST_FADE = 0.25
+# Values this small become zero, before they turn denormal and slow the CPU down.
+_ROUNDING = 2.0**-6
+
+_WITH_SIGN = np.array([1, 0, 1, 0], np.float32)
+_WITHOUT_SIGN = 1 - _WITH_SIGN
+
+
+@kernel
+def remember(
+    surface: np.ndarray,
+    owed_fade: np.ndarray,
+    matrices: np.ndarray,
+    tile_net: np.ndarray,
+    touched: np.ndarray,
+    seconds: float,
+    noise_per_pixel: float,
+) -> None:
+    """Fade `surface` [y, x, plane], add one window's counts to it, and clear those counts."""
+    rows, columns = tile_net.shape
+    kept, gain = np.empty(PLANES, np.float32), np.empty(PLANES, np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            total = tiles = 0
+            for y in range(max(row - 1, 0), min(row + 2, rows)):
+                for x in range(max(column - 1, 0), min(column + 2, columns)):
+                    total += tile_net[y, x]
+                    tiles += 1
+            activity = max(total / (tiles * TILE * TILE) - noise_per_pixel, 0.0)
+            for plane in range(PLANES):
+                fade = FADE_PER_EVENT[plane] * activity + FADE_PER_SECOND[plane] * seconds
+                owed_fade[row, column, plane] += fade
+                # Events arrive throughout the window, so the early ones have faded too.
+                gain[plane] = 1 / (1 + fade / 2)
+            if touched[row, column] or owed_fade[row, column, PLANES - 1] >= SMALLEST_FADE:
+                for plane in range(PLANES):
+                    kept[plane] = np.exp(-owed_fade[row, column, plane])
+                    owed_fade[row, column, plane] = 0
+                _update_tile(surface, matrices, row * TILE, column * TILE, kept, gain)
+    tile_net[:] = 0
+    touched[:] = False
+
+
+@kernel
+def _update_tile(
+    surface: np.ndarray,
+    matrices: np.ndarray,
+    top: int,
+    left: int,
+    kept: np.ndarray,
+    gain: np.ndarray,
+) -> None:
+    zero, one = simd.repeat4(0.0), simd.repeat4(1.0)
+    factor = simd.load4(kept, 0)
+    signed_gain = simd.multiply_add(simd.load4(gain, 0), simd.load4(_WITH_SIGN, 0), zero)
+    unsigned_gain = simd.multiply_add(simd.load4(gain, 0), simd.load4(_WITHOUT_SIGN, 0), zero)
+    counts = matrices.reshape(-1)
+    for y in range(top, top + TILE):
+        start = y * surface.shape[1] + left
+        for pixel in range(start, start + TILE):
+            off_at, on_at = np.uint64(2 * pixel), np.uint64(2 * pixel + 1)
+            net = np.float32(counts[on_at]) - np.float32(counts[off_at])
+            counts[off_at] = counts[on_at] = 0
+            value = simd.load4(surface, pixel * PLANES)
+            value = simd.multiply_add(value, factor, simd.repeat4(_ROUNDING))
+            value = simd.multiply_add(value, one, simd.repeat4(-_ROUNDING))
+            value = simd.multiply_add(simd.repeat4(net), signed_gain, value)
+            value = simd.multiply_add(simd.repeat4(abs(net)), unsigned_gain, value)
+            value = simd.maximum(simd.minimum(value, simd.repeat4(CLIP)), simd.repeat4(-CLIP))
+            simd.store(surface, pixel * PLANES, value)

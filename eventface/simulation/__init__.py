@@ -1,0 +1,1 @@
+"""A model of a DAVIS sensor, fed with video or photos."""

@@ -1,0 +1,1 @@
+"""Fitting a model. Detection never imports this."""
