@@ -7,3 +7,7 @@ class EventfaceError(Exception):
 
 class DamagedInputError(EventfaceError):
     """Part of the input was lost. Everything that could be read has already been delivered."""
+
+
+class UsageError(EventfaceError):
+    """The options themselves are wrong, whatever the input holds."""

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -35,13 +36,15 @@ Microseconds = Annotated[int, BeforeValidator(parse_duration_us)]
 SensorSize = Annotated[tuple[int, int], BeforeValidator(parse_size)]
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValidationError, rename: Callable[[str], str] = str) -> str:
     """Pydantic's report as one line."""
     problems = (
         (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, "))
         for problem in error.errors()
     )
-    return "; ".join(f"{name}: {message}" if name else message for name, message in problems)
+    return "; ".join(
+        f"{rename(name)}: {message}" if name else message for name, message in problems
+    )
 
 
 class Frozen(BaseModel):
@@ -67,6 +70,7 @@ class Settings(Frozen):
     min_score: float = Field(0.5, ge=0, le=1)
     min_face: int = Field(30, ge=16)
     size: SensorSize | None = None
+    camera: str | None = None
     flip: Literal["horizontal", "vertical"] | None = None
     rotate: Literal[0, 90, 180, 270] = 0
     start_us: Microseconds = Field(0, ge=0)
@@ -94,3 +98,14 @@ class SensorSettings(Frozen):
     flicker: float = Field(0.0, ge=0, lt=1)
     flicker_hz: float = Field(100.0, gt=0, le=1000)
     seed: int = Field(0, ge=0)
+
+
+class TrainingSettings(Frozen):
+    """Scenes and steps that are left out grow with the amount of data."""
+
+    seed: int = Field(0, ge=0)
+    start_from: Literal["default"] | Path | None = Field(None, union_mode="left_to_right")
+    validation: float = Field(0.1, ge=0, lt=1)
+    scenes: int | None = Field(None, ge=1)
+    steps: int | None = Field(None, ge=1)
+    filters: int = Field(16, ge=1, le=500)

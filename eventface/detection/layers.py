@@ -32,7 +32,7 @@ def judge(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log-odds of a face at each place, and its box."""
     outputs = activations(layers, patches(planes, places, PATCH, float(PATCH_FACE)))[-1][:, 0, 0]
-    return outputs[:, 0], _decode_boxes(outputs, places)
+    return outputs[:, 0], decode_boxes(outputs, places)
 
 
 def activations(layers: Sequence[Layer], batch: np.ndarray) -> list[np.ndarray]:
@@ -50,7 +50,7 @@ def encode_boxes(boxes: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _decode_boxes(outputs: np.ndarray, places: np.ndarray) -> np.ndarray:
+def decode_boxes(outputs: np.ndarray, places: np.ndarray) -> np.ndarray:
     boxes = np.empty((len(places), 4))
     for i in range(len(places)):
         for axis, extent in enumerate((FACE_ASPECT, 1.0)):

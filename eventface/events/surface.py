@@ -1,6 +1,7 @@
 """The event front end: packets in, one updated surface per window out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,12 @@ LATEST_US = 1_000_000
 # Empty windows are reported for this long. A longer silence is jumped over.
 LONGEST_SILENCE_US = 60_000_000
 _LAST_TIME_US = 2**62
+_PICTURE_HALF_WAY = 1.5
+
+
+def is_jump(step_us: Any) -> Any:
+    """For a step in time, or an array of them."""
+    return (step_us < -LATEST_US) | (step_us >= LONGEST_SILENCE_US)
 
 
 class Surface:
@@ -30,6 +37,7 @@ class Surface:
         self.activity = np.zeros(tiles, np.int32)
         """Net events in each tile in the window that closed last."""
         self.clock_jumps = 0
+        self._first_jump = ""
         self._change = np.zeros(tiles, np.float32)
         self._owed_fade = np.zeros((*tiles, memory.PLANES), np.float32)
         self._end_us: int | None = None
@@ -44,20 +52,46 @@ class Surface:
                 index += 1
             elif self._end_us is None:
                 self._start_clock(t_us)
-            elif not -LATEST_US <= t_us - (self._end_us - self.window_us) < LONGEST_SILENCE_US:
-                yield from self.flush()
+            elif is_jump(t_us - (self._end_us - self.window_us)):
+                self._first_jump = self._first_jump or f"from {self._end_us} to {t_us} us"
                 self.clock_jumps += 1
+                yield from self.flush()
             elif t_us >= self._end_us:
                 yield self._close_window(self._end_us)
             else:
                 span_us = (self._end_us - self.window_us - LATEST_US, self._end_us)
                 index = self.counts.add(events, index, span_us, self.denoiser)
 
+    def play(self, packets: Iterable[Events]) -> Iterator[int]:
+        """Feed a whole stream, and flush."""
+        for events in packets:
+            yield from self.feed(events)
+        yield from self.flush()
+
+    def advance(self, t_us: int) -> Iterator[int]:
+        """Close the windows that end by `t_us`, for a caller who knows that the time has come."""
+        while self._end_us is not None and self._end_us <= t_us:
+            yield self._close_window(self._end_us)
+
     def flush(self) -> Iterator[int]:
         """Close the open window. Later events start afresh, on an empty surface."""
         if self._end_us is not None:
             yield self._close_window(self._end_us)
             self._end_us = None
+
+    def faults(self) -> list[str]:
+        """What has been wrong with the events so far."""
+        faults = []
+        if self.counts.outside:
+            faults.append(f"{self.counts.outside} events lay outside the sensor and were left out")
+        if self.clock_jumps:
+            faults.append(f"the clock jumped {self.clock_jumps} time(s), first {self._first_jump}")
+        return faults
+
+    def picture(self) -> np.ndarray:
+        """8-bit grey: light where the scene has brightened, and dark where it has darkened."""
+        signed = self.planes[: self.size[1], : self.size[0], memory.SIGNED]
+        return (128 + 127 * signed / (np.abs(signed) + _PICTURE_HALF_WAY)).astype(np.uint8)
 
     def take_active_tiles(self) -> np.ndarray:
         return regions.take_active_tiles(self._change, self.denoiser.passed_noise_hz)

@@ -1,0 +1,3 @@
+from eventface.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""The `eventface` command. Commands import what they need when they run, so help is quick."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from eventface.cli import detect, info, simulate
+from eventface.errors import DamagedInputError, EventfaceError, UsageError
+
+EXIT_FAILED, EXIT_USAGE, EXIT_DAMAGED = 1, 2, 3
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (detect.demo, detect.detect, info.info, simulate.simulate):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"eventface {version('eventface')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top_level(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find and track faces in event-camera streams."""
+
+
+def main() -> None:
+    # Importing numpy starts a spinning thread for each core, and nothing here gains from them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="eventface")
+    except EventfaceError as error:
+        print(f"eventface: {error}", file=sys.stderr)
+        codes = {UsageError: EXIT_USAGE, DamagedInputError: EXIT_DAMAGED}
+        sys.exit(codes.get(type(error), EXIT_FAILED))

@@ -1,0 +1,47 @@
+"""Progress and messages, all on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from eventface.progress import Progress, silent
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bar(*, hidden: bool = False, log_stages: bool = False) -> Iterator[Progress]:
+    """A bar on a terminal. Elsewhere nothing or, with `log_stages`, a line at each tenth."""
+    if hidden or not sys.stderr.isatty():
+        yield _log_tenths if log_stages and not hidden else silent
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage != bar.tasks[0].description:
+                bar.reset(task, description=stage)
+            bar.update(task, completed=done, total=total or None)
+
+        yield show
+
+
+def _log_tenths(stage: str, done: int, total: int) -> None:
+    if total and 10 * done // total > 10 * (done - 1) // total:
+        say(f"{stage}: {done} of {total}")

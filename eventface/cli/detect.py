@@ -1,0 +1,59 @@
+"""`eventface detect` and `eventface demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import eventface
+from eventface.cli import options
+
+
+def detect(
+    source: Annotated[str, Argument(metavar="SOURCE", help="An .aedat4 recording.")],
+    output: Annotated[
+        list[Path] | None,
+        Option("--output", "-o", help=".csv, .jsonl or .mp4; may be repeated.  [default: stdout]"),
+    ] = None,
+    window: options.Window = None,
+    model: options.Model = None,
+    min_score: options.MinScore = None,
+    min_face: options.MinFace = None,
+    size: options.Size = None,
+    camera: options.Camera = None,
+    flip: Annotated[str | None, Option(help="Mirror the picture: horizontal or vertical.")] = None,
+    rotate: Annotated[int | None, Option(help="Turn it clockwise: 90, 180 or 270.")] = None,
+    start: Annotated[str | None, Option(metavar="TIME", help="Skip this much, as in 1.5s.")] = None,
+    end: Annotated[
+        str | None, Option(metavar="TIME", help="Stop this long after the start of the source.")
+    ] = None,
+    config: options.Config = None,
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Find and track faces in a recording."""
+    from eventface.cli.run import run_detection
+
+    settings = options.build_settings(
+        eventface.Settings,
+        config,
+        window_us=window,
+        model=model,
+        min_score=min_score,
+        min_face=min_face,
+        size=size,
+        camera=camera,
+        flip=flip,
+        rotate=rotate,
+        start_us=start,
+        end_us=end,
+    )
+    run_detection(source, output or [], settings, overwrite=overwrite, quiet=quiet)
+
+
+def demo(
+    output: Annotated[Path, Option("--output", "-o")] = Path("eventface-demo.mp4"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Track the face in the bundled, simulated recording, and write a video."""
+    detect(str(eventface.DEMO_RECORDING), [output], overwrite=overwrite)

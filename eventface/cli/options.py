@@ -1,0 +1,42 @@
+"""Options that several commands share, and how they become settings."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from typer import Option
+
+from eventface.errors import UsageError
+
+if TYPE_CHECKING:
+    from eventface.settings import Frozen
+
+Kind = TypeVar("Kind", bound="Frozen")
+
+Config = Annotated[Path | None, Option(metavar="TOML", help="Settings file; options win over it.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="No progress and no summary.")]
+Window = Annotated[str | None, Option(metavar="TIME", help="Length of a window.  [default: 20ms]")]
+Model = Annotated[Path | None, Option(metavar="FILE", help="A model from `eventface train`.")]
+MinScore = Annotated[float | None, Option(help="Lowest score reported, 0 to 1.  [default: 0.5]")]
+MinFace = Annotated[int | None, Option(help="Smallest face height in pixels.  [default: 30]")]
+Size = Annotated[str | None, Option(metavar="WxH", help="Sensor size, for files that state none.")]
+Camera = Annotated[str | None, Option(metavar="NAME", help="Which camera, in a file with several.")]
+
+
+def build_settings(kind: type[Kind], config: Path | None, **options: Any) -> Kind:
+    """`options` are named as the settings' fields, and None where the user gave none."""
+    from pydantic import ValidationError
+
+    from eventface.settings import explain
+
+    values = {} if config is None else kind.from_toml(config).model_dump(exclude_unset=True)
+    try:
+        return kind(**values | {name: v for name, v in options.items() if v is not None})
+    except ValidationError as error:
+        raise UsageError(explain(error, _option_name)) from error
+
+
+def _option_name(field: str) -> str:
+    return "--" + field.removesuffix("_us").replace("_", "-")

@@ -1,0 +1,107 @@
+"""The model file: a NumPy archive of plain arrays and one JSON record. Loading runs no code."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt, ValidationError
+
+from eventface.detection.cascade import Cascade
+from eventface.detection.layers import LANES, Layer
+from eventface.errors import EventfaceError
+from eventface.events.features import CHANNELS, PATCH, WINDOW_CELLS
+from eventface.events.memory import PLANES
+from eventface.settings import Frozen, explain
+
+DEFAULT_MODEL = Path(__file__).parents[1] / "data" / "model.npz"
+MAX_MODEL_BYTES = 64 * 2**20
+
+
+class Metadata(Frozen):
+    format_version: Literal[1]
+    """Changes whenever the arrays, or the surface and features that they read, change meaning."""
+    strides: tuple[PositiveInt, ...] = Field(min_length=1, max_length=32)
+    training: dict[str, int | float | str] = {}
+
+
+@dataclass(frozen=True)
+class Model:
+    cascade: Cascade
+    layers: tuple[Layer, ...]
+    training: dict[str, int | float | str]
+    """How it was trained, for the record."""
+
+    def save(self, path: str | Path) -> None:
+        strides = tuple(layer.stride for layer in self.layers)
+        metadata = Metadata(format_version=1, strides=strides, training=self.training)
+        arrays = self.cascade._asdict()
+        arrays["metadata"] = np.frombuffer(metadata.model_dump_json().encode(), np.uint8)
+        for index, layer in enumerate(self.layers):
+            arrays[f"weights_{index}"] = layer.weights.astype(np.float16)
+            arrays[f"bias_{index}"] = layer.bias
+        with Path(path).open("wb") as file:
+            np.savez_compressed(file, **arrays)
+
+
+def load_model(path: str | Path | None = None) -> Model:
+    path = DEFAULT_MODEL if path is None else Path(path)
+    try:
+        return _assemble(_read_arrays(path))
+    except OSError as error:
+        raise EventfaceError(f"{path}: {error.strerror or error}") from error
+    except ValidationError as error:
+        raise EventfaceError(f"{path}: this version cannot use it: {explain(error)}") from error
+    except KeyError as error:
+        raise EventfaceError(f"{path}: not an eventface model: it lacks {error}") from error
+    except (
+        ValueError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise EventfaceError(f"{path}: not an eventface model: {error}") from error
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
+            raise ValueError(f"it unpacks to more than {MAX_MODEL_BYTES >> 20} MiB")
+        return {
+            name.removesuffix(".npy"): np.lib.format.read_array(
+                archive.open(name), allow_pickle=False
+            )
+            for name in archive.namelist()
+        }
+
+
+def _assemble(arrays: dict[str, np.ndarray]) -> Model:
+    """Kernels trust these shapes, so every one is checked."""
+    metadata = Metadata.model_validate_json(arrays["metadata"].tobytes())
+
+    def floats(name: str, *shape: int) -> np.ndarray:
+        array = arrays[name]
+        if array.shape != shape or not array.size or array.dtype.kind != "f":
+            raise ValueError(f"{name} should hold floats of shape {shape}")
+        if not (np.abs(array) < 1e4).all():
+            raise ValueError(f"{name} holds values that are out of range")
+        return np.ascontiguousarray(array, np.float32)
+
+    count = arrays["votes"].size
+    filters = floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
+    cascade = Cascade(filters, *(floats(name, count) for name in Cascade._fields[1:]))
+    layers, extent, channels = [], PATCH, PLANES
+    for index, stride in enumerate(metadata.strides):
+        side, width = len(np.atleast_1d(arrays[f"weights_{index}"])), arrays[f"bias_{index}"].size
+        if width % LANES or side > extent or stride > PATCH:
+            raise ValueError(f"layer {index} does not fit the one before it")
+        weights = floats(f"weights_{index}", side, side, channels, width)
+        layers.append(Layer(weights, floats(f"bias_{index}", width), stride))
+        extent, channels = (extent - side) // stride + 1, width
+    if extent != 1:
+        raise ValueError("the layers do not reduce a patch to one position")
+    return Model(cascade, tuple(layers), metadata.training)

@@ -1,0 +1,90 @@
+"""The search over place and scale, in active regions only."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from eventface.detection.boxes import FACE_ASPECT, boxes_of, suppress
+from eventface.detection.cascade import Cascade, score_peaks
+from eventface.detection.correlate import BlockCorrelator
+from eventface.events.arrays import Size
+from eventface.events.counts import TILE
+from eventface.events.features import FACE_CELLS, WINDOW_CELLS, cell_features
+from eventface.events.regions import summed_area, tile_span
+from eventface.jit import kernel
+
+SCALE_STEP = 2 ** (1 / 3)
+SAME_PLACE_IOU = 0.4
+
+
+def face_sizes(size: Size, min_face: float) -> list[float]:
+    """The heights searched: from `min_face` until a face fills the sensor."""
+    largest = min(size[1], size[0] / FACE_ASPECT)
+    steps = round(math.log(largest / min_face, SCALE_STEP))
+    return [min_face * SCALE_STEP**step for step in range(steps + 1)]
+
+
+class Scanner:
+    def __init__(self, cascade: Cascade) -> None:
+        self._cascade = cascade
+        self._first_filter = BlockCorrelator(cascade.filters[0])
+
+    def propose(
+        self, planes: np.ndarray, active: np.ndarray, sizes: Iterable[float], most: int
+    ) -> np.ndarray:
+        """Rows of (centre x, centre y, size, score) for distinct places, best first."""
+        table = summed_area(active)
+        found = [np.empty((0, 4))]
+        if table[-1, -1]:
+            found += [self._scan_scale(planes, table, size) for size in sizes]
+        places = np.concatenate(found)
+        best_first = np.argsort(-places[:, 3], kind="stable")
+        return places[suppress(boxes_of(places), best_first, SAME_PLACE_IOU, most)]
+
+    def _scan_scale(self, planes: np.ndarray, table: np.ndarray, size: float) -> np.ndarray:
+        cell = size / FACE_CELLS
+        first_column, first_row, wanted = _wanted_centres(table, size)
+        left, top = (first_column - WINDOW_CELLS / 2) * cell, (first_row - WINDOW_CELLS / 2) * cell
+        rows, columns = wanted.shape[0] + WINDOW_CELLS - 1, wanted.shape[1] + WINDOW_CELLS - 1
+        features = cell_features(planes, left, top, cell, rows, columns)
+        response = self._first_filter.correlate(features, wanted)
+        peaks = score_peaks(features, response, wanted, *self._cascade)
+        return _as_places(peaks, first_column, first_row, size)
+
+
+@kernel
+def _wanted_centres(table: np.ndarray, size: float) -> tuple[int, int, np.ndarray]:
+    """The cell corners round which a face would hold an active tile: first column, row, mask."""
+    first_row, row_spans = _spans(table[:, -1], size / FACE_CELLS, 0.4 * size)
+    first_column, column_spans = _spans(table[-1], size / FACE_CELLS, 0.3 * size)
+    wanted = np.empty((len(row_spans), len(column_spans)), np.bool_)
+    for row in range(len(row_spans)):
+        above, below = table[row_spans[row, 0]], table[row_spans[row, 1]]
+        for column in range(len(column_spans)):
+            left, right = column_spans[column, 0], column_spans[column, 1]
+            wanted[row, column] = below[right] - below[left] > above[right] - above[left]
+    return first_column, first_row, wanted
+
+
+@kernel
+def _spans(running: np.ndarray, cell: float, reach: float) -> tuple[int, np.ndarray]:
+    """Along one axis: the first centre near activity, and the tiles in reach of each from there."""
+    tiles = running.size - 1
+    low, high = np.argmax(running > 0) - 1, np.argmax(running == running[-1])
+    first = int(max(low * TILE - reach, 0) / cell)
+    spans = np.empty((int(min(high * TILE + reach, tiles * TILE) / cell) - first + 1, 2), np.int64)
+    for i in range(len(spans)):
+        centre = (first + i) * cell
+        spans[i, 0], spans[i, 1] = tile_span(centre - reach, centre + reach, tiles)
+    return first, spans
+
+
+@kernel
+def _as_places(peaks: np.ndarray, first_column: int, first_row: int, size: float) -> np.ndarray:
+    places = np.empty((len(peaks), 4))
+    for i in range(len(peaks)):
+        places[i, 0] = (first_column + peaks[i, 0]) * size / FACE_CELLS
+        places[i, 1] = (first_row + peaks[i, 1]) * size / FACE_CELLS
+        places[i, 2], places[i, 3] = size, peaks[i, 2]
+    return places

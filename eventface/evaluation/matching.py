@@ -1,0 +1,97 @@
+"""Pairing labels with detections, and with each other over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from eventface.detection.boxes import iou_matrix
+from eventface.evaluation.takes import BOX, SCORE, TRACK_ID, Look, Run
+
+MATCH_IOU = 0.5
+# Labels carry no identity. Boxes that overlap this much within this time are one person.
+SAME_PERSON_IOU, SAME_PERSON_US = 0.2, 500_000
+# Speed is measured over this long, as labels jitter from frame to frame.
+SPEED_SPAN_US = 200_000
+# How far the nose stands out from the eyes, over the distance between them.
+NOSE_DEPTH = 0.55
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One labelled face at one moment."""
+
+    run: Run
+    look: Look
+    index: int
+    person: int
+    track_id: int | None
+    """Of the detection that matched it."""
+    speed: float
+    """Face heights per second."""
+
+    @property
+    def face(self) -> np.ndarray:
+        return self.look.truth[self.index]
+
+    @property
+    def yaw_degrees(self) -> float:
+        """From where the nose lies between the eyes and the mouth. NaN without landmarks."""
+        right_eye, left_eye, nose, *mouth = self.face[4:].reshape(5, 2)
+        across = left_eye - right_eye
+        middle = (right_eye + left_eye + sum(mouth)) / 4
+        return abs(np.degrees(np.arctan2((nose - middle) @ across, NOSE_DEPTH * across @ across)))
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return iou_matrix(np.ascontiguousarray(first, float), np.ascontiguousarray(second, float))
+
+
+def match(look: Look, min_score: float) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
+    """The detection that found each label, and the false ones. Best scores choose first."""
+    table = overlaps(look.detections[:, BOX], look.truth[:, :4])
+    found: dict[int, np.ndarray] = {}
+    false = []
+    for row in np.argsort(-look.detections[:, SCORE], kind="stable"):
+        if look.detections[row, SCORE] < min_score:
+            break
+        if table[row].max(initial=0) >= MATCH_IOU:
+            label = int(table[row].argmax())
+            found[label], table[:, label] = look.detections[row], 0
+        else:
+            false.append(look.detections[row])
+    return found, false
+
+
+def sightings(run: Run, min_score: float) -> list[Sighting]:
+    paths: list[list[tuple[int, np.ndarray]]] = []
+    seen = []
+    for look in run.looks:
+        found, _ = match(look, min_score)
+        for index, person in enumerate(_identify(look, paths)):
+            paths[person].append((look.t_us, look.truth[index, :4]))
+            track_id = int(found[index][TRACK_ID]) if index in found else None
+            seen.append(Sighting(run, look, index, person, track_id, _speed(paths[person])))
+    return seen
+
+
+def _identify(look: Look, paths: list[list[tuple[int, np.ndarray]]]) -> list[int]:
+    """The person behind each label. New people are given an empty path."""
+    recent = [i for i, path in enumerate(paths) if look.t_us - path[-1][0] <= SAME_PERSON_US]
+    table = overlaps(look.truth[:, :4], np.reshape([paths[i][-1][1] for i in recent], (-1, 4)))
+    pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
+    known = {row: recent[column] for row, column in pairs if table[row, column] >= SAME_PERSON_IOU}
+    for row in range(len(look.truth)):
+        if row not in known:
+            known[row] = len(paths)
+            paths.append([])
+    return [known[row] for row in range(len(look.truth))]
+
+
+def _speed(path: list[tuple[int, np.ndarray]]) -> float:
+    now_us, now = path[-1]
+    then_us, then = next(
+        (step for step in reversed(path) if now_us - step[0] >= SPEED_SPAN_US), path[0]
+    )
+    moved = np.linalg.norm(now[:2] - then[:2] + (now[2:] - then[2:]) / 2)
+    return float(moved / now[3] * 1e6 / max(now_us - then_us, 1))

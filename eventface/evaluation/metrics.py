@@ -1,0 +1,161 @@
+"""The figures of an evaluation."""
+
+import contextlib
+import io
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from eventface.evaluation.matching import Sighting, match, sightings
+from eventface.evaluation.takes import BOX, SCORE, TRACK_ID, Look, Run
+
+# For each split: what is measured on a face, and the upper edge of each bin.
+SPLITS: dict[str, tuple[Callable[[Sighting], float], dict[str, float]]] = {
+    "size": (lambda s: s.face[3], {"under 50 px": 50, "50 to 100 px": 100, "over 100 px": np.inf}),
+    "motion": (lambda s: s.speed, {"still": 0.1, "slow": 0.5, "fast": np.inf}),
+    "yaw": (lambda s: s.yaw_degrees, {"frontal": 20, "turned": np.inf}),
+}
+
+
+@dataclass(frozen=True)
+class Slice:
+    faces: int
+    ap50: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """None stands for a figure that these data cannot give."""
+
+    recordings: int
+    faces: int
+    ap50: float | None
+    ap50_95: float | None
+    precision: float | None
+    recall: float | None
+    id_switches: int
+    people: int
+    people_never_found: int
+    median_first_detection_ms: float | None
+    face_free_seconds: float
+    false_tracks: int
+    false_tracks_per_minute: float | None
+    splits: dict[str, dict[str, Slice]]
+    precision_by_recall: list[float]
+    """At IoU 0.5, for recalls of 0, 0.01, ... 1."""
+
+
+def measure(runs: Sequence[Run], min_score: float) -> Figures:
+    """AP ranks all detections. The other figures take those that score `min_score` or more."""
+    with_faces = [run for run in runs if not run.take.face_free]
+    face_free = [run for run in runs if run.take.face_free]
+    looks = [look for run in with_faces for look in run.looks]
+    seen = [sighting for run in with_faces for sighting in sightings(run, min_score)]
+    hits = sum(sighting.track_id is not None for sighting in seen)
+    false_alarms = sum(len(match(look, min_score)[1]) for look in looks)
+    curves = _coco_precision([(look, range(len(look.truth))) for look in looks]) if seen else None
+
+    people = defaultdict(list)
+    for sighting in seen:
+        people[id(sighting.run), sighting.person].append(sighting)
+    found = [[s for s in path if s.track_id is not None] for path in people.values()]
+    waits_ms = [
+        (hit[0].look.t_us - path[0].look.t_us) / 1e3 if hit else np.inf
+        for path, hit in zip(people.values(), found, strict=True)
+    ]
+    wait_ms = float(np.median(waits_ms)) if waits_ms else np.inf
+    false_tracks = sum(_count_tracks(run, min_score) for run in face_free)
+    seconds = sum(run.seconds for run in face_free)
+    return Figures(
+        recordings=len(runs),
+        faces=len(seen),
+        ap50=None if curves is None else float(curves[0].mean()),
+        ap50_95=None if curves is None else float(curves.mean()),
+        precision=_share(hits, hits + false_alarms),
+        recall=_share(hits, len(seen)),
+        id_switches=sum(
+            a.track_id != b.track_id for hit in found for a, b in itertools.pairwise(hit)
+        ),
+        people=len(people),
+        people_never_found=sum(not hit for hit in found),
+        median_first_detection_ms=wait_ms if np.isfinite(wait_ms) else None,
+        face_free_seconds=seconds,
+        false_tracks=false_tracks,
+        false_tracks_per_minute=_share(false_tracks, seconds / 60),
+        splits={name: _split(seen, *rule) for name, rule in SPLITS.items()},
+        precision_by_recall=[] if curves is None else curves[0].tolist(),
+    )
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _count_tracks(run: Run, min_score: float) -> int:
+    rows = (row for look in run.looks for row in look.detections)
+    return len({row[TRACK_ID] for row in rows if row[SCORE] >= min_score})
+
+
+def _split(
+    seen: list[Sighting], value: Callable[[Sighting], float], edges: dict[str, float]
+) -> dict[str, Slice]:
+    values, slices, low = [value(sighting) for sighting in seen], {}, -np.inf
+    for name, high in edges.items():
+        inside = [s for s, measured in zip(seen, values, strict=True) if low <= measured < high]
+        wanted: dict[int, tuple[Look, list[int]]] = {}
+        for sighting in inside:
+            wanted.setdefault(id(sighting.look), (sighting.look, []))[1].append(sighting.index)
+        ap50 = (
+            float(_coco_precision(list(wanted.values()), only_50=True).mean()) if inside else None
+        )
+        recall = _share(sum(sighting.track_id is not None for sighting in inside), len(inside))
+        slices[name], low = Slice(len(inside), ap50, recall), high
+    return slices
+
+
+def _coco_precision(
+    looks: Sequence[tuple[Look, Sequence[int]]], *, only_50: bool = False
+) -> np.ndarray:
+    """[IoU threshold, recall] precision for the listed faces of each look. Others are ignored."""
+    truths, detections = [], []
+    for image, (look, wanted) in enumerate(looks):
+        for index, face in enumerate(look.truth):
+            truths.append(_annotation(image, face[:4], iscrowd=int(index not in wanted)))
+        detections += [_annotation(image, row[BOX], score=row[SCORE]) for row in look.detections]
+    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools narrates
+        evaluation = COCOeval(_coco(truths, len(looks)), _coco(detections, len(looks)), "bbox")
+        parameters = evaluation.params
+        parameters.areaRng, parameters.maxDets = [[0, np.inf]], [100]
+        parameters.iouThrs = parameters.iouThrs[: 1 if only_50 else None]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    # Rounded, as pycocotools adds an epsilon to the denominator.
+    return evaluation.eval["precision"][:, :, 0, 0, 0].round(12)
+
+
+def _annotation(image: int, box: np.ndarray, **more: float) -> dict:
+    return {
+        "image_id": image,
+        "category_id": 1,
+        "bbox": box.tolist(),
+        "area": box[2] * box[3],
+        **more,
+    }
+
+
+def _coco(annotations: list[dict], images: int) -> COCO:
+    coco = COCO()
+    dataset: dict = {
+        "images": [{"id": image} for image in range(images)],
+        "categories": [{"id": 1}],
+        "annotations": [{"id": number, **row} for number, row in enumerate(annotations, 1)],
+    }
+    coco.dataset = dataset  # type: ignore[assignment]
+    coco.createIndex()
+    return coco

@@ -1,0 +1,69 @@
+"""What the simulated camera looks at: a video, or a photo that wanders, fitted to the sensor."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from eventface.dataset import Item
+from eventface.events.arrays import Size
+from eventface.labels import Labels, transform_faces
+from eventface.sources.video import read_photo, read_video
+
+PHOTO_FRAME_US = 20_000
+PHOTO_DURATION_US = 3_000_000
+# A photo sways by these shares of the sensor's height, turns by these radians and zooms by this
+# logarithm, at frequencies that share no short period.
+SWAY = np.array([0.06, 0.03, 0.06, 0.06])
+SWAY_HZ = np.array([0.43, 0.61, 0.29, 0.19])
+BAR_GREY = 96
+
+
+class Shot(NamedTuple):
+    t_us: int
+    image: np.ndarray  # 8-bit grey, of the sensor's size
+    faces: np.ndarray | None  # None where the picture is unlabelled
+
+
+def open_item(item: Item, size: Size, photo_us: int = PHOTO_DURATION_US) -> Iterator[Shot]:
+    if item.kind == "photo":
+        return wander(read_photo(item.path), item.labels.faces.get(None), size, photo_us)
+    return fit_video(item.path, item.labels, size)
+
+
+def fit_video(path: Path, labels: Labels, size: Size) -> Iterator[Shot]:
+    """The whole picture is kept, between still bars."""
+    for index, (t_us, image) in enumerate(read_video(path)):
+        fitted, matrix = _scale_to_fit(image, size)
+        canvas = np.full(size[::-1], BAR_GREY, np.uint8)
+        left, top = matrix[:, 2].astype(int)
+        canvas[top : top + fitted.shape[0], left : left + fitted.shape[1]] = fitted
+        faces = labels.faces.get(index)
+        yield Shot(t_us, canvas, None if faces is None else transform_faces(faces, matrix))
+
+
+def wander(
+    photo: np.ndarray, faces: np.ndarray | None, size: Size, duration_us: int
+) -> Iterator[Shot]:
+    fitted, fit = _scale_to_fit(photo, size)
+    centre = np.array(size) / 2
+    for t_us in range(0, duration_us + 1, PHOTO_FRAME_US):
+        x, y, turn, zoom = SWAY * np.sin(2 * np.pi * SWAY_HZ * t_us / 1e6)
+        sway = cv2.getRotationMatrix2D(centre, np.degrees(turn), np.exp(zoom))
+        sway[:, 2] += np.array([x, y]) * size[1]
+        placed = sway @ [[1, 0, fit[0, 2]], [0, 1, fit[1, 2]], [0, 0, 1]]
+        image = cv2.warpAffine(fitted, placed, size, flags=cv2.INTER_CUBIC, borderValue=BAR_GREY)
+        moved = None if faces is None else transform_faces(transform_faces(faces, fit), sway)
+        yield Shot(t_us, image, moved)
+
+
+def _scale_to_fit(image: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """The scaled picture, and the map that also centres it on the sensor."""
+    shape = np.array(image.shape[::-1])
+    scale = min(size / shape)
+    fitted = np.maximum(np.rint(shape * scale).astype(int), 1)
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    matrix = np.column_stack([np.diag(fitted / shape), (size - fitted) // 2])
+    return cv2.resize(image, tuple(fitted), interpolation=method), matrix

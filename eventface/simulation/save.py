@@ -1,0 +1,74 @@
+"""A simulated recording as a file, with its labels beside it."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from pathlib import Path
+
+from eventface.dataset import footage_item
+from eventface.errors import UsageError
+from eventface.events.arrays import Events, check_size
+from eventface.labels import find_labels, labels_path_for, write_labels
+from eventface.outputs import check_outputs, whole_file
+from eventface.settings import SensorSettings
+from eventface.simulation.footage import PHOTO_DURATION_US, Shot, open_item
+from eventface.simulation.record import film
+from eventface.sinks.aedat4 import Aedat4Writer
+from eventface.sources.aedat4 import SIMULATED_CAMERA
+
+# A DAVIS gives up to 40 frames a second.
+SHORTEST_FRAME_US = 25_000
+
+
+def simulate(
+    source: str | Path,
+    output: str | Path,
+    sensor: SensorSettings | None = None,
+    *,
+    photo_us: int = PHOTO_DURATION_US,
+    frames: bool = True,
+    overwrite: bool = False,
+    progress: Callable[[int], None] = lambda t_us: None,
+) -> int:
+    """Film a video or photo with a simulated DAVIS, and return the number of events.
+
+    Labels beside the source are carried over to NAME.labels.csv beside the output.
+    """
+    source, output, sensor = Path(source), Path(output), sensor or SensorSettings()
+    if output.suffix.lower() != ".aedat4":
+        raise UsageError(f"{output}: the extension must be .aedat4")
+    check_size(sensor.size)
+    item = footage_item(source)
+    outputs = [output, labels_path_for(output)] if item.labels.faces else [output]
+    check_outputs(outputs, [source, find_labels(source) or source], overwrite=overwrite)
+    shots = open_item(item, sensor.size, photo_us)
+    return save_recording(shots, output, sensor, frames=frames, progress=progress)
+
+
+def save_recording(
+    shots: Iterable[Shot],
+    output: Path,
+    sensor: SensorSettings,
+    *,
+    frames: bool = True,
+    progress: Callable[[int], None] = lambda t_us: None,
+) -> int:
+    labels, events, next_frame_us = {}, 0, 0
+    with (
+        whole_file(output) as partial,
+        closing(Aedat4Writer(partial, sensor.size, SIMULATED_CAMERA, frames=frames)) as writer,
+    ):
+        for part in film(shots, sensor):
+            if isinstance(part, Events):
+                writer.write_events(part)
+                events += part.t_us.size
+                continue
+            if frames and part.t_us >= next_frame_us:
+                writer.write_frame(part.t_us, part.image)
+                next_frame_us = part.t_us + SHORTEST_FRAME_US
+            if part.faces is not None:
+                labels[part.t_us] = part.faces
+            progress(part.t_us)
+    if labels:
+        with whole_file(labels_path_for(output)) as partial:
+            write_labels(partial, labels)
+    return events

@@ -1,0 +1,47 @@
+"""Results as lines of text. Each window's lines are written whole, so a killed run is readable."""
+
+import sys
+from pathlib import Path
+
+from eventface.results import Face, Result
+
+
+class _LineSink:
+    header = ""
+
+    def __init__(self, path: Path | None, *_: object) -> None:
+        self._file = sys.stdout if path is None else path.open("w", encoding="utf-8", newline="")
+        self._emit(self.header)
+
+    def write(self, result: Result) -> None:
+        if result.faces:
+            self._emit("".join(self.line(result, face) for face in result.faces))
+
+    def close(self) -> None:
+        if self._file is not sys.stdout:
+            self._file.close()
+
+    def line(self, result: Result, face: Face) -> str:
+        raise NotImplementedError
+
+    def _emit(self, text: str) -> None:
+        self._file.write(text)
+        self._file.flush()
+
+
+class CsvSink(_LineSink):
+    header = "t_us,branch,track_id,x,y,w,h,score\n"
+
+    def line(self, result: Result, face: Face) -> str:
+        box = f"{face.x},{face.y},{face.w},{face.h}"
+        return f"{result.t_us},{result.branch},{face.track_id},{box},{face.score}\n"
+
+
+class JsonLinesSink(_LineSink):
+    """The CSV's rows as objects. With no path, they go to standard output."""
+
+    def line(self, result: Result, face: Face) -> str:
+        return (
+            f'{{"t_us": {result.t_us}, "branch": "{result.branch}", "track_id": {face.track_id}, '
+            f'"x": {face.x}, "y": {face.y}, "w": {face.w}, "h": {face.h}, "score": {face.score}}}\n'
+        )

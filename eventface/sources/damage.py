@@ -1,0 +1,23 @@
+"""Keeping count of what a reader had to leave out."""
+
+from eventface.errors import DamagedInputError
+
+_MOST_LISTED = 3
+
+
+class DamageLog:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._listed: list[str] = []
+        self._count = 0
+
+    def add(self, loss: str) -> None:
+        self._count += 1
+        if len(self._listed) < _MOST_LISTED:
+            self._listed.append(loss)
+
+    def raise_if_any(self) -> None:
+        if self._count:
+            unlisted = self._count - len(self._listed)
+            more = f"; and {unlisted} more" if unlisted else ""
+            raise DamagedInputError(f"{self._name}: {'; '.join(self._listed)}{more}")

@@ -1,0 +1,128 @@
+"""The header and packets that .aedat4 files and DV network streams are made of.
+
+Both are FlatBuffers tables. Every offset is checked, and anything malformed is a ValueError.
+"""
+
+import struct
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+import lz4.frame
+import numpy as np
+import zstandard
+
+from eventface.events.arrays import Events, Size, as_events
+
+MAX_HEADER_BYTES = 2**24
+MAX_PACKET_BYTES = 2**28
+"""Packed or unpacked: 16 million events."""
+EVENTS, FRAMES = "EVTS", "FRME"
+UNCOMPRESSED, LZ4, ZSTD = "none", "lz4", "zstd"
+PACKET_HEADER = struct.Struct("<ii")
+"""The stream's id and the payload's length."""
+DV_EVENT = np.dtype(
+    {"names": ["t", "x", "y", "on"], "formats": ["<i8", "<i2", "<i2", "u1"], "itemsize": 16}
+)
+
+_COMPRESSIONS = dict(enumerate((UNCOMPRESSED, LZ4, LZ4, ZSTD, ZSTD)))
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    kind: str
+    name: str
+    camera: str
+    size: Size | None
+
+
+@dataclass(frozen=True)
+class Header:
+    compression: str
+    table_position: int
+    """Where the packets end and their index begins; -1 if the file was never closed."""
+    streams: dict[int, StreamInfo]
+
+
+class _Table:
+    def __init__(self, buffer: bytes | memoryview) -> None:
+        self._buffer = buffer
+        self._start = self._read("I", 0)
+        self._vtable = self._start - self._read("i", self._start)
+
+    def scalar(self, field: int, code: str, default: int = 0) -> int:
+        at = self._locate(field)
+        return default if at is None else self._read(code, at)
+
+    def vector(self, field: int, dtype: np.dtype | str) -> np.ndarray:
+        at = self._locate(field)
+        if at is None:
+            return np.empty(0, dtype)
+        at += self._read("I", at)
+        return np.frombuffer(self._buffer, dtype, self._read("I", at), at + 4)
+
+    def _locate(self, field: int) -> int | None:
+        entry = 4 + 2 * field
+        offset = (
+            self._read("H", self._vtable + entry) if entry < self._read("H", self._vtable) else 0
+        )
+        return self._start + offset if offset else None
+
+    def _read(self, code: str, at: int) -> int:
+        if not 0 <= at <= len(self._buffer) - struct.calcsize(code):
+            raise ValueError("an offset points outside its record")
+        return struct.unpack_from(f"<{code}", self._buffer, at)[0]
+
+
+def parse_header(buffer: bytes) -> Header:
+    table = _Table(buffer)
+    try:
+        root = ElementTree.fromstring(table.vector(2, "u1").tobytes())
+        streams = {int(node.attrib["name"]): _stream(node) for node in root.findall("node/node")}
+        return Header(_COMPRESSIONS[table.scalar(0, "i")], table.scalar(1, "q", -1), streams)
+    except (ElementTree.ParseError, LookupError) as error:
+        raise ValueError(f"its list of streams is unreadable ({error})") from error
+
+
+def _stream(node: ElementTree.Element) -> StreamInfo:
+    values = {attribute.get("key"): attribute.text or "" for attribute in node.iter("attr")}
+    size = (int(values["sizeX"]), int(values["sizeY"])) if "sizeX" in values else None
+    kind = values["typeIdentifier"]
+    return StreamInfo(kind, values.get("originalOutputName", kind), values.get("source", ""), size)
+
+
+def unpack(payload: bytes, compression: str) -> bytes:
+    try:
+        if compression == LZ4:
+            if lz4.frame.get_frame_info(payload)["content_size"] > MAX_PACKET_BYTES:
+                raise ValueError("it unpacks to more than the limit")
+            return _unpack_lz4(payload)
+        if compression == ZSTD:
+            if zstandard.frame_content_size(payload) > MAX_PACKET_BYTES:
+                raise ValueError("it unpacks to more than the limit")
+            return zstandard.ZstdDecompressor().decompress(
+                payload, max_output_size=MAX_PACKET_BYTES
+            )
+    except (RuntimeError, zstandard.ZstdError) as error:
+        raise ValueError("it does not decompress") from error
+    return payload
+
+
+def _unpack_lz4(payload: bytes) -> bytes:
+    # LZ4 shrinks at most 255-fold, so a small packet cannot pass the limit and takes the fast way.
+    if len(payload) * 255 <= MAX_PACKET_BYTES:
+        return lz4.frame.decompress(payload)
+    decompressor = lz4.frame.LZ4FrameDecompressor()
+    data = decompressor.decompress(payload, MAX_PACKET_BYTES)
+    if not decompressor.eof:
+        raise ValueError("it is cut short, or unpacks to more than the limit")
+    return data
+
+
+def _packet_table(data: bytes, kind: str) -> _Table:
+    if data[8:12] != kind.encode():
+        raise ValueError("it is not of its stream's type")
+    return _Table(memoryview(data)[4:])
+
+
+def parse_events(data: bytes) -> Events:
+    return as_events(_packet_table(data, EVENTS).vector(0, DV_EVENT))

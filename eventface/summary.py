@@ -1,0 +1,72 @@
+"""What a recording holds: the figures behind `eventface info`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eventface.errors import DamagedInputError
+from eventface.events.arrays import Size
+from eventface.events.denoise import REVIEW_PERIOD_US
+from eventface.events.surface import Surface, is_jump
+from eventface.sources import Source
+
+
+@dataclass(frozen=True)
+class SourceSummary:
+    name: str
+    simulated: bool
+    streams: list[str]
+    size: Size
+    events: int
+    on_share: float
+    first_us: int | None
+    seconds: float
+    events_per_second: float
+    noise_hz_per_pixel: float
+    hot_pixels: int
+    """Pixels that were hot for at least half of the time."""
+    damage: list[str]
+
+
+def summarise(source: Source) -> SourceSummary:
+    surface = Surface(source.size, REVIEW_PERIOD_US)
+    times_hot = np.zeros(surface.denoiser.hot.shape, np.int64)
+    events = on = reviews = duration_us = 0
+    noise_hz, first_us, last_us, damage = 0.0, None, 0, []
+
+    def review() -> None:
+        nonlocal reviews, noise_hz, times_hot
+        reviews += 1
+        noise_hz += surface.denoiser.noise_hz
+        times_hot += surface.denoiser.hot
+
+    try:
+        for packet in source.packets():
+            if not packet.t_us.size:
+                continue
+            if first_us is None:
+                first_us = last_us = int(packet.t_us[0])
+            steps_us = np.diff(packet.t_us, prepend=last_us)
+            duration_us += int(steps_us[~is_jump(steps_us)].sum())
+            last_us = int(packet.t_us[-1])
+            events, on = events + packet.t_us.size, on + int(np.count_nonzero(packet.on))
+            for _ in surface.feed(packet):
+                review()
+    except DamagedInputError as error:
+        damage.append(str(error).removeprefix(f"{source.name}: "))
+    for _ in surface.flush():
+        review()
+    return SourceSummary(
+        name=source.name,
+        simulated=source.simulated,
+        streams=source.streams,
+        size=source.size,
+        events=events,
+        on_share=on / max(events, 1),
+        first_us=first_us,
+        seconds=duration_us / 1e6,
+        events_per_second=events * 1e6 / duration_us if duration_us > 0 else 0.0,
+        noise_hz_per_pixel=noise_hz / max(reviews, 1),
+        hot_pixels=int(np.count_nonzero(2 * times_hot >= max(reviews, 1))),
+        damage=damage + surface.faults(),
+    )

@@ -1,0 +1,162 @@
+"""AdaBoost (Ramesh and Yang, algorithm 1), and the cascade of filters trained with it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+
+from eventface.detection.boxes import places_of
+from eventface.detection.cascade import Cascade
+from eventface.events.features import (
+    CHANNELS,
+    FACE_CELLS,
+    NORMALISING_REACH,
+    WINDOW_CELLS,
+    cell_features,
+)
+from eventface.training import mining
+from eventface.training.snapshots import Snapshot
+from eventface.training.workers import Workers
+
+WINDOW_SHAPE = (CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
+MOST_FACES = 40_000
+SNAPSHOTS_PER_MINING = 6_000
+BACKGROUNDS_PER_SNAPSHOT = 5
+# Background is mined afresh before these rounds, with the filters so far.
+MINING_ROUNDS = (1, 4, 12)
+SAMPLES_PER_FIT = 40_000
+RIDGE = 0.01
+# A weak filter's response is scaled so that this share of the samples is clipped.
+CLIPPED_SHARE = 0.3
+# The share of training faces that the first floor drops, and that all the floors drop together.
+FIRST_LOSS, TOTAL_LOSS = 0.01, 0.03
+
+
+def distribution(scores: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """D_t: exp(-y H(x)), normalised so that faces and background weigh the same."""
+    weights = np.exp(-signs * scores)
+    for side in (signs > 0, signs < 0):
+        weights[side] /= 2 * weights[side].sum()
+    return weights
+
+
+def vote(answers: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> float:
+    """alpha_t, for answers from -1 to 1. For answers of -1 or 1 the error is the paper's e_t."""
+    error = np.clip((1 - weights @ (answers * signs)) / 2, 1e-4, 1 - 1e-4)
+    return float(np.log((1 - error) / error) / 2)
+
+
+def window_features(planes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """One flat row for each place: what the scan would see there."""
+    side, inner = WINDOW_CELLS + 2 * NORMALISING_REACH, slice(NORMALISING_REACH, -NORMALISING_REACH)
+    rows = np.empty((len(places), np.prod(WINDOW_SHAPE)), np.float32)
+    for row, (x, y, size) in zip(rows, places[:, :3], strict=True):
+        cell = size / FACE_CELLS
+        around = cell_features(planes, x - cell * side / 2, y - cell * side / 2, cell, side, side)
+        row[:] = around[:, inner, inner].ravel()
+    return rows
+
+
+def train_cascade(
+    snapshots: Sequence[Snapshot], rounds: int, workers: Workers, rng: np.random.Generator
+) -> Cascade:
+    faces = _face_rows(snapshots, workers, rng)
+    rows = np.vstack([faces, _background_rows(snapshots, None, workers, rng)])
+    # A first draft finds the background that the real first filter must learn to tell apart.
+    draft = _add_filter(None, rows, len(faces), workers, rng)
+    rows = np.vstack([rows, _background_rows(snapshots, draft, workers, rng)])
+    cascade = _add_filter(None, rows, len(faces), workers, rng)
+    for done in range(1, rounds):
+        if done in MINING_ROUNDS:
+            rows = np.vstack([rows, _background_rows(snapshots, cascade, workers, rng)])
+        cascade = _add_filter(cascade, rows, len(faces), workers, rng)
+        workers.progress("Boosting filters", done + 1, rounds)
+    return cascade
+
+
+def _running_scores(cascade: Cascade, rows: np.ndarray) -> np.ndarray:
+    responses = rows @ cascade.filters.reshape(len(cascade.filters), -1).T + cascade.biases
+    return np.cumsum(np.clip(responses, -1, 1) * cascade.votes, axis=1)
+
+
+def _add_filter(
+    cascade: Cascade | None,
+    rows: np.ndarray,
+    faces: int,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> Cascade:
+    """One round of boosting. The first `faces` rows are faces."""
+    signs = np.where(np.arange(len(rows)) < faces, 1.0, -1.0)
+    scores = np.zeros(len(rows)) if cascade is None else _running_scores(cascade, rows)[:, -1]
+    weights = distribution(scores, signs)
+    chosen = rng.choice(len(rows), min(SAMPLES_PER_FIT, len(rows)), p=weights)
+    direction, bias = _ridge_filter(rows[chosen], signs[chosen], workers)
+    responses = rows @ direction + bias
+    # The scan ranks places by the first filter, so that one is hardly clipped.
+    clipped = CLIPPED_SHARE if cascade else 0.02
+    gain = 1 / max(np.quantile(np.abs(responses[chosen]), 1 - clipped), 1e-6)
+    alpha = max(vote(np.clip(responses * gain, -1, 1), signs, weights), 1e-3)
+    added = (direction.reshape(1, *WINDOW_SHAPE) * gain, [bias * gain], [alpha], [0.0])
+    if cascade is not None:
+        added = tuple(map(np.concatenate, zip(cascade, added, strict=True)))
+    grown = Cascade(*(np.asarray(part, np.float32) for part in added))
+    return grown._replace(floors=_floors(_running_scores(grown, rows[:faces])))
+
+
+def _ridge_filter(
+    rows: np.ndarray, signs: np.ndarray, workers: Workers
+) -> tuple[np.ndarray, float]:
+    mean = rows.mean(0)
+    rows -= mean
+    covariance = sum(workers.pool.map(lambda part: part.T @ part, np.array_split(rows, 4)))
+    covariance = covariance / len(rows) + RIDGE * np.eye(rows.shape[1])
+    target = signs.astype(np.float32) @ rows / len(rows)
+    direction = scipy.linalg.solve(covariance, target, assume_a="pos").astype(np.float32)
+    return direction, float(signs.mean() - mean @ direction)
+
+
+def _floors(running: np.ndarray) -> np.ndarray:
+    """Each floor drops a few more of the faces that are left."""
+    stages = running.shape[1]
+    floors = np.empty(stages, np.float32)
+    for stage in range(stages):
+        loss = FIRST_LOSS if stage == 0 else (TOTAL_LOSS - FIRST_LOSS) / (stages - 1)
+        floors[stage] = np.quantile(running[:, stage], loss)
+        running = running[running[:, stage] >= floors[stage] - 1e-6]
+    return floors
+
+
+def _face_rows(
+    snapshots: Sequence[Snapshot], workers: Workers, rng: np.random.Generator
+) -> np.ndarray:
+    with_faces = [snapshot for snapshot in snapshots if len(snapshot.faces)]
+    order = rng.permutation(len(with_faces))[:MOST_FACES]
+
+    def cut(index: int, rng: np.random.Generator) -> np.ndarray:
+        snapshot = with_faces[order[index]]
+        # As far off as the scan's nearest cell and scale can be.
+        places = mining.jitter(places_of(snapshot.faces), 0.03, 0.06, rng)
+        return window_features(snapshot.planes(), places)
+
+    return np.vstack(workers.each("Cutting out faces", cut, len(order), rng))
+
+
+def _background_rows(
+    snapshots: Sequence[Snapshot],
+    cascade: Cascade | None,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    order = rng.permutation(len(snapshots))[:SNAPSHOTS_PER_MINING]
+    propose = mining.proposer(cascade) if cascade else None
+
+    def cut(index: int, rng: np.random.Generator) -> np.ndarray:
+        snapshot = snapshots[order[index]]
+        planes, most = snapshot.planes(), BACKGROUNDS_PER_SNAPSHOT
+        places = (
+            propose(planes, most, rng) if propose else mining.random_places(snapshot, most, rng)
+        )
+        return window_features(planes, places[mining.is_background(places, snapshot)])
+
+    return np.vstack(workers.each("Mining background", cut, len(order), rng))

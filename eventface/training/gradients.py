@@ -1,0 +1,86 @@
+"""Back-propagation through the filter layers, and the step that follows it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eventface.detection.layers import Layer, add_product, window_offsets
+from eventface.jit import kernel
+
+MOMENTUM = 0.92
+WEIGHT_DECAY = 0.03
+# The quintic of the Muon optimiser (Jordan et al.), which drives singular values towards 1.
+_QUINTIC, _QUINTIC_STEPS = (3.4445, -4.7750, 2.0315), 5
+
+
+def backpropagate(
+    layers: Sequence[Layer], maps: Sequence[np.ndarray], output_gradient: np.ndarray
+) -> list[np.ndarray]:
+    """For each layer, the gradient as [tap, filter], with that of the bias as a last row."""
+    gradients, upstream = [], output_gradient.reshape(maps[-1].shape)
+    for layer, below in zip(layers[::-1], maps[-2::-1], strict=True):
+        gradients.append(_weight_gradient(below, upstream, len(layer.weights), layer.stride))
+        if below is not maps[0]:
+            upstream = _input_gradient(below, upstream, layer.weights, layer.stride)
+    return gradients[::-1]
+
+
+def descend(layer: Layer, gradient: np.ndarray, velocity: np.ndarray, rate: float) -> None:
+    """Step in place along the orthogonalised Nesterov momentum, which needs few passes."""
+    velocity *= MOMENTUM
+    velocity += gradient
+    step = gradient + MOMENTUM * velocity
+    step /= np.linalg.norm(step) + 1e-12
+    a, b, c = _QUINTIC
+    for _ in range(_QUINTIC_STEPS):
+        gram = step.T @ step
+        step = a * step + step @ (b * gram + c * gram @ gram)
+    layer.weights[:] -= rate * (
+        step[:-1].reshape(layer.weights.shape) + WEIGHT_DECAY * layer.weights
+    )
+    layer.bias[:] -= rate * step[-1]
+
+
+@kernel
+def _weight_gradient(below: np.ndarray, upstream: np.ndarray, side: int, stride: int) -> np.ndarray:
+    corners, taps = window_offsets(below, side, stride)
+    filters = upstream.shape[3]
+    gradient = np.zeros((taps.size + 1, filters), np.float32)
+    flat, positions = gradient.reshape(-1), corners.reshape(-1)
+    errors, source = upstream.reshape(-1), below.reshape(-1)
+    # A few positions at a time, so that they stay in the first-level cache.
+    for first in range(0, positions.size, 128):
+        part = errors[first * filters : (first + 128) * filters]
+        add_product(source, taps, positions[first : first + 128], part, flat)
+    for row in upstream.reshape(-1, filters):
+        for i in range(filters):
+            gradient[taps.size, i] += row[i]
+    return gradient
+
+
+@kernel
+def _input_gradient(
+    below: np.ndarray, upstream: np.ndarray, weights: np.ndarray, stride: int
+) -> np.ndarray:
+    """The gradient before the rectifier that made `below`."""
+    side, _, channels, filters = weights.shape
+    corners, taps = window_offsets(below, side, stride)
+    transposed = np.ascontiguousarray(weights.reshape(-1, filters).T).reshape(-1)
+    positions, errors = corners.reshape(-1), upstream.reshape(-1)
+    lanes, run = np.arange(filters).astype(np.uint64), side * channels
+    gradient = np.zeros_like(below)
+    flat, inputs = gradient.reshape(-1), below.reshape(-1)
+    for first in range(0, positions.size, 24):
+        count = min(24, positions.size - first)
+        rows = (np.arange(first, first + count) * filters).astype(np.uint64)
+        windows = np.zeros(count * taps.size, np.float32)
+        add_product(errors, rows, lanes, transposed, windows)
+        for i in range(count):
+            for y in range(side):
+                target = flat[positions[first + i] + taps[y * run] :]
+                source = windows[i * taps.size + y * run :]
+                for x in range(run):
+                    target[x] += source[x]
+    for i in range(flat.size):
+        flat[i] = flat[i] if inputs[i] > 0 else 0
+    return gradient

@@ -1,0 +1,161 @@
+"""Fitting the last stage's layers of filters jointly, on faces and mined background."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from eventface.detection.boxes import boxes_of, iou, places_of
+from eventface.detection.cascade import Cascade
+from eventface.detection.layers import LANES, Layer, activations, decode_boxes, encode_boxes
+from eventface.events.features import PATCH
+from eventface.events.memory import PLANES
+from eventface.training import mining
+from eventface.training.gradients import backpropagate, descend
+from eventface.training.snapshots import Snapshot
+from eventface.training.workers import Workers
+
+# (side, filters, stride) of each layer. Together they reduce a patch to one position.
+SHAPES = ((4, 16, 2), (3, 32, 2), (3, 48, 1), (3, 64, 2), (4, 96, 1), (1, LANES, 1))
+# A step is SHARDS batches, worked on side by side, of so many faces and background places.
+SHARDS, FACES, BACKGROUNDS = 4, 28, 36
+LEARNING_RATE, WARM_UP_STEPS = 0.012, 100
+BOX_WEIGHT = 1.0
+PROPOSALS, RANDOM_PLACES = 9, 1
+# Background is drawn in proportion to its last score plus this, so that all of it recurs.
+EASY_WEIGHT = 0.03
+STEPS_PER_DRAW = 250
+
+
+class _Places(NamedTuple):
+    snapshot: np.ndarray
+    places: np.ndarray
+    boxes: np.ndarray
+
+
+def random_layers(rng: np.random.Generator) -> list[Layer]:
+    layers, channels = [], PLANES
+    for side, filters, stride in SHAPES:
+        weights = rng.standard_normal((side, side, channels, filters), np.float32)
+        weights *= np.sqrt(2 / weights[..., 0].size)
+        layers.append(Layer(weights, np.zeros(filters, np.float32), stride))
+        channels = filters
+    layers[-1].weights[:] = 0
+    return layers
+
+
+def fit_layers(
+    layers: Sequence[Layer],
+    snapshots: Sequence[Snapshot],
+    cascade: Cascade,
+    steps: int,
+    rate: float,
+    workers: Workers,
+    rng: np.random.Generator,
+    checkpoint: Callable[[], None],
+) -> None:
+    """Improve `layers` in place."""
+    faces = _gather([snapshot.faces for snapshot in snapshots])
+    background = _mine(snapshots, cascade, workers, rng)
+    scores = np.full(len(background.places), 0.3)
+    velocities = [
+        np.zeros((layer.weights[..., 0].size + 1, layer.bias.size), np.float32) for layer in layers
+    ]
+
+    def run(shard: tuple) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        return _shard_gradients(layers, snapshots, faces, background, *shard)
+
+    for step in range(steps):
+        if step % STEPS_PER_DRAW == 0:
+            odds = (scores + EASY_WEIGHT) / (scores + EASY_WEIGHT).sum()
+            drawn = rng.choice(len(scores), (STEPS_PER_DRAW, SHARDS, BACKGROUNDS), p=odds)
+            checkpoint()
+        chosen = drawn[step % STEPS_PER_DRAW]
+        gradients, new_scores, new_boxes = zip(
+            *workers.pool.map(run, zip(chosen, rng.spawn(SHARDS), strict=True)), strict=True
+        )
+        scores[chosen] = new_scores
+        _follow_false_alarms(background, chosen.ravel(), np.vstack(new_boxes), scores, snapshots)
+        now = rate * min((step + 1) / WARM_UP_STEPS, 1, (steps - step) / (0.8 * steps))
+        totals = map(sum, zip(*gradients, strict=True))
+        list(workers.pool.map(descend, layers, totals, velocities, [now] * len(layers)))
+        workers.progress("Fitting layers", step + 1, steps)
+
+
+def _gather(boxes: Sequence[np.ndarray]) -> _Places:
+    owners = np.repeat(np.arange(len(boxes)), [len(part) for part in boxes])
+    return _Places(owners, places_of(np.vstack(boxes)), np.vstack(boxes))
+
+
+def _mine(
+    snapshots: Sequence[Snapshot], cascade: Cascade, workers: Workers, rng: np.random.Generator
+) -> _Places:
+    propose = mining.proposer(cascade)
+
+    def mine(index: int, rng: np.random.Generator) -> np.ndarray:
+        snapshot = snapshots[index]
+        proposed = propose(snapshot.planes(), PROPOSALS, rng)[:, :3]
+        near_faces = mining.jitter(places_of(snapshot.faces), 0.5, 0.4, rng)
+        places = np.vstack(
+            [proposed, near_faces, mining.random_places(snapshot, RANDOM_PLACES, rng)]
+        )
+        return boxes_of(places[mining.is_background(places, snapshot)])
+
+    return _gather(workers.each("Mining for the layers", mine, len(snapshots), rng))
+
+
+def _follow_false_alarms(
+    background: _Places,
+    chosen: np.ndarray,
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    snapshots: Sequence[Snapshot],
+) -> None:
+    """A track moves to the box that the layers give, so a false alarm is chased there too."""
+    alarms = scores[chosen] > 0.4
+    for index, place in zip(chosen[alarms], places_of(boxes[alarms]), strict=True):
+        snapshot = snapshots[background.snapshot[index]]
+        if (
+            place[2] > mining.SMALLEST_PLACE * 0.8
+            and mining.is_background(place[None], snapshot)[0]
+        ):
+            background.places[index] = place
+
+
+def _shard_gradients(
+    layers: Sequence[Layer],
+    snapshots: Sequence[Snapshot],
+    faces: _Places,
+    background: _Places,
+    chosen: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """The gradients of one batch, and the scores and boxes given to its background."""
+    picked = rng.integers(len(faces.places), size=FACES)
+    # Close, as when tracking, or as far off as a proposal.
+    spread = rng.uniform(0.02, 0.16, (FACES, 1))
+    near = mining.jitter(faces.places[picked], spread, 1.5 * spread, rng)
+    places = np.vstack([near, mining.jitter(background.places[chosen], 0.02, 0.03, rng)])
+    owners = np.concatenate([faces.snapshot[picked], background.snapshot[chosen]])
+    mirrored = rng.random(len(places)) < 0.5
+    batch = np.empty((len(places), PATCH, PATCH, PLANES), np.float32)
+    for i, owner in enumerate(owners):
+        batch[i] = snapshots[owner].patch(places[i], mirrored[i])
+
+    maps = activations(layers, batch)
+    outputs = maps[-1][:, 0, 0].copy()
+    outputs[mirrored, 1] *= -1
+    scores = expit(outputs[:, 0])
+    pairs = zip(boxes_of(near), boxes_of(faces.places[picked]), strict=True)
+    overlaps = np.array([iou(*pair) for pair in pairs])
+    # Logistic loss on the score, and Huber loss on the box.
+    errors = np.zeros_like(outputs)
+    errors[:FACES, 0] = (scores[:FACES] - 1) * (overlaps >= mining.FACE_IOU)
+    errors[FACES:, 0] = scores[FACES:]
+    misses = outputs[:FACES, 1:5] - encode_boxes(faces.boxes[picked], near)
+    usable = overlaps[:, None] >= mining.BACKGROUND_IOU
+    errors[:FACES, 1:5] = BOX_WEIGHT * np.clip(misses, -0.3, 0.3) * usable
+    errors[mirrored, 1] *= -1
+    boxes = decode_boxes(outputs[FACES:], places[FACES:])
+    return backpropagate(layers, maps, errors), scores[FACES:], boxes

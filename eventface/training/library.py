@@ -1,0 +1,142 @@
+"""Photos and videos held in memory, ready to be staged into scenes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import cv2
+import numpy as np
+
+from eventface.dataset import Item
+from eventface.labels import no_faces, transform_faces
+from eventface.progress import Progress, silent
+from eventface.sources.video import read_photo, read_video
+
+PORTRAIT_FACE = 72
+PORTRAIT_SIZE, PORTRAIT_CENTRE = (192, 208), (96, 76)
+# Clips are shrunk to the detail that scenes use.
+CLIP_FACE, CLIP_SIDE = 130, 640
+PORTRAITS_PER_CLIP = 8
+# A face-free photo this small is taken to show one coloured object, such as a hand, on grey.
+OBJECT_PHOTO_SIDE = 128
+# Eyes, nose and mouth corners of an average face, as shares of its box.
+USUAL_LANDMARKS = np.array([0.28, 0.39, 0.72, 0.39, 0.5, 0.58, 0.32, 0.74, 0.68, 0.74])
+
+Thing = TypeVar("Thing")
+
+
+@dataclass(frozen=True)
+class Portrait:
+    image: np.ndarray
+    face: np.ndarray
+    alone: bool
+
+
+@dataclass(frozen=True)
+class Clip:
+    times_us: list[int]
+    images: list[np.ndarray]
+    faces: list[np.ndarray | None]
+
+
+class Pool(Generic[Thing]):
+    """Draws things so that a large set does not drown the small ones.
+
+    A set is the files of one folder that share a name up to the first underscore. Each is drawn
+    in proportion to the square root of its size.
+    """
+
+    def __init__(self) -> None:
+        self.things: list[Thing] = []
+        self._sets: list[tuple] = []
+        self._cumulative = np.empty(0)
+
+    def __len__(self) -> int:
+        return len(self.things)
+
+    def add(self, thing: Thing, item: Item) -> None:
+        prefix, underscore, _ = item.path.name.partition("_")
+        self.things.append(thing)
+        self._sets.append((item.path.parent, prefix if underscore else ""))
+
+    def draw(self, rng: np.random.Generator) -> Thing:
+        if len(self._cumulative) != len(self):
+            sizes = Counter(self._sets)
+            self._cumulative = np.cumsum([sizes[name] ** -0.5 for name in self._sets])
+        return self.things[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
+
+
+@dataclass
+class Library:
+    portraits: Pool[Portrait] = field(default_factory=Pool)
+    face_clips: Pool[Clip] = field(default_factory=Pool)
+    empty_clips: Pool[Clip] = field(default_factory=Pool)
+    empty_photos: Pool[np.ndarray] = field(default_factory=Pool)
+    objects: Pool[tuple[np.ndarray, np.ndarray]] = field(default_factory=Pool)
+    """Grey pictures and their masks."""
+
+
+def load_library(items: Sequence[Item], progress: Progress = silent) -> Library:
+    library = Library()
+    for done, item in enumerate(items, 1):
+        progress("Loading pictures", done, len(items))
+        if item.kind == "photo" and item.face_free:
+            _add_empty_photo(library, item)
+        elif item.kind == "photo":
+            _add_portraits(library, item, read_photo(item.path), item.labels.faces[None])
+        elif item.kind == "video":
+            clip = _load_clip(item)
+            if len(clip.images) > 1:
+                (library.empty_clips if item.face_free else library.face_clips).add(clip, item)
+            for index in np.unique(np.linspace(0, len(clip.images) - 1, PORTRAITS_PER_CLIP) // 1):
+                if (faces := clip.faces[int(index)]) is not None:
+                    _add_portraits(library, item, clip.images[int(index)], faces)
+    return library
+
+
+def _add_empty_photo(library: Library, item: Item) -> None:
+    colour = read_photo(item.path, cv2.IMREAD_COLOR)
+    grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
+    if max(grey.shape) > OBJECT_PHOTO_SIDE:
+        library.empty_photos.add(_shrink(grey, np.inf)[0], item)
+        return
+    redness = cv2.cvtColor(colour, cv2.COLOR_BGR2YCrCb)[..., 1]
+    _, mask = cv2.threshold(redness, 0, 255, cv2.THRESH_OTSU)
+    library.objects.add((grey, mask), item)
+
+
+def _shrink(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    return _resize(image, min(scale, CLIP_SIDE / max(image.shape), 1))
+
+
+def _resize(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    return cv2.resize(image, None, fx=scale, fy=scale, interpolation=method), np.eye(2, 3) * scale
+
+
+def _load_clip(item: Item) -> Clip:
+    heights = np.concatenate([no_faces(), *item.labels.faces.values()])[:, 3]
+    scale = CLIP_FACE / np.median(heights) if heights.size else np.inf
+    clip = Clip([], [], [])
+    for index, (t_us, image) in enumerate(read_video(item.path)):
+        small, matrix = _shrink(image, scale)
+        faces = no_faces() if item.face_free else item.labels.faces.get(index)
+        clip.times_us.append(t_us)
+        clip.images.append(small)
+        clip.faces.append(None if faces is None else transform_faces(faces, matrix))
+    return clip
+
+
+def _add_portraits(library: Library, item: Item, image: np.ndarray, faces: np.ndarray) -> None:
+    # A face that the frame cuts off would be continued by streaks.
+    whole = (faces[:, :2] > 0).all(1) & (faces[:, :2] + faces[:, 2:4] < image.shape[::-1]).all(1)
+    for face in faces[whole & (faces[:, 3] >= PORTRAIT_FACE / 3)]:
+        scaled, matrix = _resize(image, PORTRAIT_FACE / face[3])
+        matrix[:, 2] = np.rint(PORTRAIT_CENTRE - (face[:2] + face[2:4] / 2) * matrix[0, 0])
+        shift = np.column_stack([np.eye(2), matrix[:, 2]])
+        crop = cv2.warpAffine(scaled, shift, PORTRAIT_SIZE, borderMode=cv2.BORDER_REPLICATE)
+        placed = transform_faces(face[None], matrix)[0]
+        if np.isnan(placed).any():
+            placed[4:] = np.tile(placed[:2], 5) + np.tile(placed[2:4], 5) * USUAL_LANDMARKS
+        library.portraits.add(Portrait(crop, placed, len(faces) == 1), item)

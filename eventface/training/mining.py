@@ -1,0 +1,60 @@
+"""Choosing places in snapshots to learn from."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from eventface.detection.boxes import boxes_of, iou_matrix, places_of
+from eventface.detection.cascade import Cascade
+from eventface.detection.scan import SCALE_STEP, Scanner, face_sizes
+from eventface.events.counts import TILE
+from eventface.events.memory import UNSIGNED
+from eventface.training.snapshots import Snapshot
+
+# A place that overlaps a face less than this is background. Between the two, it is neither.
+BACKGROUND_IOU, FACE_IOU = 0.27, 0.45
+SMALLEST_PLACE = 27
+
+
+def overlap_with(places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Each place's best IoU with the places of these boxes."""
+    return iou_matrix(boxes_of(places), boxes_of(places_of(boxes))).max(1, initial=0)
+
+
+def is_background(places: np.ndarray, snapshot: Snapshot) -> np.ndarray:
+    return overlap_with(places, np.vstack([snapshot.faces, snapshot.unclear])) < BACKGROUND_IOU
+
+
+def jitter(
+    places: np.ndarray,
+    shift: float | np.ndarray,
+    zoom: float | np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Move by about `shift` times the size, and scale by about exp(`zoom`)."""
+    moved = places[:, :2] + rng.normal(0, shift, (len(places), 2)) * places[:, 2:3]
+    return np.hstack([moved, places[:, 2:3] * np.exp(rng.normal(0, zoom, (len(places), 1)))])
+
+
+def random_places(snapshot: Snapshot, count: int, rng: np.random.Generator) -> np.ndarray:
+    height, width = snapshot.packed.shape[:2]
+    sizes = np.exp(rng.uniform(np.log(SMALLEST_PLACE / 2), np.log(height), count)).clip(
+        SMALLEST_PLACE
+    )
+    return np.column_stack([rng.random((count, 2)) * (width, height), sizes])
+
+
+def proposer(cascade: Cascade) -> Callable[[np.ndarray, int, np.random.Generator], np.ndarray]:
+    """A function, safe to call from any thread, that gives a surface's best places."""
+    local = threading.local()
+
+    def propose(planes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+        if not hasattr(local, "scanner"):
+            local.scanner = Scanner(cascade)
+        height, width = planes.shape[:2]
+        tiles = planes[..., UNSIGNED].reshape(height // TILE, TILE, width // TILE, TILE)
+        sizes = face_sizes((width, height), SMALLEST_PLACE * SCALE_STEP ** rng.random())
+        return local.scanner.propose(planes, tiles.sum(1).sum(2) > 1, sizes, most)
+
+    return propose

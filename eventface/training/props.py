@@ -1,0 +1,94 @@
+"""Things that are not faces: backdrops, and objects that move in front of them."""
+
+import string
+
+import cv2
+import numpy as np
+
+from eventface.training.heads import ALPHA, GREY, SPRITE_LAYERS
+from eventface.training.library import Library
+
+# Sprites are continued past their edges, so an object needs a clear margin.
+MARGIN = 8
+_LETTERS = list(string.ascii_letters + string.digits + "  oO08")
+
+
+def texture(library: Library, side: int, rng: np.random.Generator) -> np.ndarray:
+    """A square of 8-bit grey."""
+    choice = rng.random()
+    if choice < 0.72 and library.empty_photos:
+        return _photo_crop(library.empty_photos.draw(rng), side, rng)
+    if choice < 0.8:
+        return _text(side, rng)
+    if choice < 0.9:
+        return _shapes(side, rng)
+    return _clouds(side, rng, int(rng.integers(3, side // 2)), rng.uniform(10, 70))
+
+
+def plain(side: int, rng: np.random.Generator) -> np.ndarray:
+    return _clouds(side, rng, int(rng.integers(2, 5)), rng.uniform(0, 20))
+
+
+def prop(library: Library, side: int, rng: np.random.Generator) -> np.ndarray:
+    """A sprite of an object."""
+    if library.objects and rng.random() < 0.45:
+        return _as_sprite(*(cv2.resize(image, (side, side)) for image in library.objects.draw(rng)))
+    grey = texture(library, side, rng) if rng.random() < 0.75 else plain(side, rng)
+    mask = np.zeros((side, side), np.uint8)
+    half = (side * rng.uniform([0.1, 0.3], 0.48)).astype(int)
+    if rng.random() < 0.4:
+        cv2.rectangle(mask, side // 2 - half, side // 2 + half, 255, -1)
+    else:
+        angles = np.linspace(0, 2 * np.pi, 40)
+        ripple = np.sin(angles * rng.integers(2, 8) + rng.uniform(0, 7)) * rng.uniform(0, 0.2)
+        outline = np.column_stack([np.cos(angles), np.sin(angles)]) * (0.83 + ripple[:, None])
+        cv2.fillPoly(mask, [(side / 2 + outline * half).astype(np.int32)], 255, cv2.LINE_AA)
+    return _as_sprite(grey, mask)
+
+
+def _as_sprite(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    sprite = np.zeros((*np.add(grey.shape, 2 * MARGIN), SPRITE_LAYERS), np.float32)
+    sprite[..., GREY] = np.pad(grey, MARGIN, "edge")
+    sprite[..., ALPHA] = np.pad(mask, MARGIN) / 255
+    return sprite
+
+
+def _photo_crop(photo: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
+    shortest = min(photo.shape)
+    span = int(np.exp(rng.uniform(np.log(min(side * 0.5, shortest)), np.log(shortest))))
+    top, left = (rng.integers(extent - span + 1) for extent in photo.shape)
+    method = cv2.INTER_AREA if span > side else cv2.INTER_CUBIC
+    crop = cv2.resize(photo[top:, left:][:span, :span], (side, side), interpolation=method)
+    crop = np.rot90(crop.T if rng.random() < 0.5 else crop, rng.integers(4))
+    return np.ascontiguousarray(255 - crop if rng.random() < 0.15 else crop)
+
+
+def _clouds(side: int, rng: np.random.Generator, grain: int, spread: float) -> np.ndarray:
+    coarse = np.clip(rng.normal(rng.uniform(25, 235), spread, (grain, grain)), 0, 255)
+    return cv2.resize(coarse.astype(np.uint8), (side, side), interpolation=cv2.INTER_CUBIC)
+
+
+def _text(side: int, rng: np.random.Generator) -> np.ndarray:
+    image = plain(side, rng)
+    scale, ink = rng.uniform(0.3, 2.0), int(rng.integers(256))
+    font, thickness = int(rng.integers(8)), int(rng.integers(1, 2 + 2 * scale))
+    for baseline in range(int(20 * scale), side, int(rng.uniform(26, 50) * scale)):
+        line = "".join(rng.choice(_LETTERS, 30))
+        cv2.putText(image, line, (0, baseline), font, scale, ink, thickness, cv2.LINE_AA)
+    return image
+
+
+def _shapes(side: int, rng: np.random.Generator) -> np.ndarray:
+    image = plain(side, rng)
+    for _ in range(rng.integers(3, 25)):
+        start, end = rng.integers(side, size=(2, 2))
+        ink, kind = int(rng.integers(256)), rng.integers(3)
+        thickness = int(rng.choice([-1, -1, 1, 2, 4]))
+        if kind == 0:
+            axes = np.maximum(rng.uniform(0.6, 1, 2) * rng.uniform(2, side / 4), 1).astype(int)
+            cv2.ellipse(image, start, axes, 0, 0, 360, ink, thickness, cv2.LINE_AA)
+        elif kind == 1:
+            cv2.rectangle(image, start, (start + end) // 2, ink, thickness)
+        else:
+            cv2.line(image, start, end, ink, abs(thickness), cv2.LINE_AA)
+    return image

@@ -1,0 +1,124 @@
+"""Labelled surfaces to learn from, made by the same front end that detection uses."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from eventface.events.counts import TILE
+from eventface.events.features import PATCH, PATCH_FACE, patches
+from eventface.events.memory import CLIP, PLANES, UNSIGNED
+from eventface.events.regions import tile_span
+from eventface.events.resample import resample
+from eventface.events.surface import Surface
+from eventface.jit import kernel
+from eventface.settings import SensorSettings
+from eventface.simulation.sensor import Sensor
+from eventface.training.actors import log_uniform
+from eventface.training.library import Library
+from eventface.training.scenes import stage_scene
+
+SNAPSHOTS_PER_SCENE = 2
+# A face larger than this is stored at half size: no filter sees more detail than that leaves.
+LARGEST_STORED_FACE = 76
+# With fewer events than this on it, or this much of it off the sensor, a face is not asked for.
+FEWEST_FACE_EVENTS = 12
+LEAST_VISIBLE = 0.55
+# With less than this on the sensor, it has left.
+GONE = 0.25
+
+# One byte a value, on a square-root scale that keeps the faint ones.
+_LEVELS = np.arange(256, dtype=np.uint8).view(np.int8) / np.float32(127)
+_DECODED = _LEVELS * np.abs(_LEVELS) * np.float32(CLIP)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    packed: np.ndarray
+    faces: np.ndarray
+    """[face, (x, y, w, h)]"""
+    unclear: np.ndarray
+    """Boxes that count neither as faces nor as background."""
+
+    @classmethod
+    def of(cls, planes: np.ndarray, boxes: np.ndarray) -> Self:
+        low = np.maximum(boxes[:, :2], 0)
+        high = np.maximum(np.minimum(boxes[:, :2] + boxes[:, 2:], planes.shape[1::-1]), low)
+        visible = (high - low).prod(1) / boxes[:, 2:].prod(1)
+        corners = np.hstack([low, high]).astype(int)
+        events = np.array([planes[y0:y1, x0:x1, UNSIGNED].sum() for x0, y0, x1, y1 in corners])
+        clear = (visible >= LEAST_VISIBLE) & (events >= FEWEST_FACE_EVENTS)
+        if len(boxes) and boxes[:, 3].min() > LARGEST_STORED_FACE:
+            rows, columns = (-(-side // (2 * TILE)) * TILE for side in planes.shape[:2])
+            half = np.empty((rows, columns, PLANES), np.float32)
+            resample(planes, 0.0, 0.0, 2.0, 0.5, half)
+            planes, boxes = half, boxes / 2
+        packed = np.rint(np.copysign(np.sqrt(np.abs(planes) / CLIP), planes) * 127).astype(np.int8)
+        return cls(packed.view(np.uint8), boxes[clear], boxes[~clear & (visible >= GONE)])
+
+    def planes(self) -> np.ndarray:
+        return cv2.LUT(self.packed, _DECODED)
+
+    def patch(self, place: np.ndarray, mirrored: bool) -> np.ndarray:
+        return _patch(self.packed, _DECODED, place, mirrored)
+
+
+@kernel
+def _patch(
+    packed: np.ndarray, decoded: np.ndarray, place: np.ndarray, mirrored: bool
+) -> np.ndarray:
+    """Decodes only the tiles that the patch covers."""
+    x, y, size = place
+    reach = size / PATCH_FACE * (PATCH / 2 + 2)
+    top, bottom = tile_span(y - reach, y + reach, packed.shape[0] // TILE)
+    left, right = tile_span(x - reach, x + reach, packed.shape[1] // TILE)
+    planes = np.empty(((bottom - top) * TILE, (right - left) * TILE, PLANES), np.float32)
+    for row in range(len(planes)):
+        source, target = packed[top * TILE + row, left * TILE :].ravel(), planes[row].reshape(-1)
+        for i in range(target.size):
+            target[i] = decoded[source[i]]
+    within = np.array([[x - left * TILE, y - top * TILE, size]])
+    patch = patches(planes, within, PATCH, float(PATCH_FACE))[0]
+    if mirrored:
+        for row in patch:
+            for column in range(PATCH // 2):
+                for plane in range(PLANES):
+                    other = PATCH - 1 - column
+                    row[column, plane], row[other, plane] = row[other, plane], row[column, plane]
+    return patch
+
+
+def random_sensor(rng: np.random.Generator) -> SensorSettings:
+    """Wider than any one camera, so that real ones fall inside."""
+    return SensorSettings(
+        threshold=log_uniform(rng, 0.12, 0.55),
+        off_ratio=log_uniform(rng, 0.75, 1.33),
+        mismatch=rng.uniform(0.04, 0.3),
+        bandwidth_hz=log_uniform(rng, 25, 1000),
+        refractory_us=int(log_uniform(rng, 50, 5000)),
+        leak_hz=log_uniform(rng, 0.01, 0.4),
+        shot_noise_hz=log_uniform(rng, 0.02, 8 if rng.random() < 0.4 else 0.5),
+        hot_pixel_share=log_uniform(rng, 2e-5, 2e-3),
+        flicker=rng.uniform(0.03, 0.3) if rng.random() < 0.04 else 0,
+        flicker_hz=rng.choice([100, 120]),
+    )
+
+
+def film_scene(library: Library, rng: np.random.Generator) -> list[Snapshot]:
+    scene = stage_scene(library, rng)
+    steps, settings = len(scene.faces), random_sensor(rng)
+    step_us = 20_000 if settings.flicker else scene.step_us
+    # One early look, as a face should be found from its first events, and later ones.
+    early = int(log_uniform(rng, 1, steps))
+    looks = {early, *range(steps - 1, early + 2, -4)[: SNAPSHOTS_PER_SCENE - 1]}
+    first = scene.render(0)
+    sensor, surface = Sensor(first, 0, settings, rng), Surface(first.shape[::-1], step_us)
+    snapshots = []
+    for step in range(1, max(looks) + 1):
+        for _ in surface.feed(sensor.expose(scene.render(step), step * step_us)):
+            pass
+        for _ in surface.advance(step * step_us):
+            if step in looks and (faces := scene.faces[step]) is not None:
+                snapshots.append(Snapshot.of(surface.planes, faces[:, :4]))
+    return snapshots

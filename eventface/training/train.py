@@ -1,0 +1,135 @@
+"""Training a model from labelled photos, videos and recordings."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from eventface.dataset import Item, find_items
+from eventface.detection.layers import Layer
+from eventface.detection.model import Model, load_model
+from eventface.errors import EventfaceError
+from eventface.evaluation.evaluate import evaluate_items
+from eventface.evaluation.metrics import Figures
+from eventface.evaluation.takes import take_of_item
+from eventface.outputs import check_outputs, whole_file
+from eventface.progress import Progress, silent
+from eventface.settings import SensorSettings, Settings, TrainingSettings
+from eventface.training import joint
+from eventface.training.boost import train_cascade
+from eventface.training.library import load_library
+from eventface.training.recordings import cut_snapshots
+from eventface.training.snapshots import Snapshot, film_scene
+from eventface.training.workers import Workers, start_workers
+
+# More scenes and steps than this for each file would only repeat it.
+SCENES_PER_FILE, MOST_SCENES = 300, 90_000
+SNAPSHOTS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 4, 300, 40_000
+MOST_RECORDED_SNAPSHOTS = 40_000
+# Recorded snapshots are repeated up to this share of all, or simulated ones would drown them.
+RECORDED_SHARE = 1 / 3
+# Going on from a model takes small steps, so that it keeps what it knows.
+FINE_TUNING_RATE = joint.LEARNING_RATE / 20
+MOST_VALIDATION_PHOTOS = 40
+FEWEST_FACES = 10
+
+
+def train(
+    data: Iterable[str | Path],
+    output: str | Path,
+    settings: TrainingSettings | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Figures | None:
+    """Write a model, and return its figures on the files held out (None if there were too few).
+
+    Until it is done, OUTPUT's `.checkpoint.npz` holds the model so far.
+    """
+    settings, output = settings or TrainingSettings(), Path(output)
+    start = None
+    if settings.start_from is not None:
+        start = load_model(None if settings.start_from == "default" else settings.start_from)
+    items = find_items(data)
+    checkpoint = output.with_suffix(".checkpoint.npz")
+    check_outputs([output, checkpoint], [item.path for item in items], overwrite=overwrite)
+    if all(item.face_free for item in items):
+        raise EventfaceError("the training data hold no labelled face")
+    rng = np.random.default_rng(settings.seed)
+    learning, held_out = split_by_file(items, settings.validation, rng)
+
+    with start_workers(progress) as workers:
+        snapshots = _snapshots(learning, settings, workers, rng)
+        steps = settings.steps or min(
+            max(len(snapshots) // SNAPSHOTS_PER_STEP, FEWEST_STEPS), MOST_STEPS
+        )
+        record = {
+            "seed": settings.seed,
+            "files": len(learning),
+            "snapshots": len(snapshots),
+            "steps": steps,
+        }
+        if start:
+            cascade, rate = start.cascade, FINE_TUNING_RATE
+            layers = [Layer(w.copy(), bias.copy(), stride) for w, bias, stride in start.layers]
+        else:
+            cascade, rate = (
+                train_cascade(snapshots, settings.filters, workers, rng),
+                joint.LEARNING_RATE,
+            )
+            layers = joint.random_layers(rng)
+        model = Model(cascade, tuple(layers), dict(record))
+        joint.fit_layers(
+            layers, snapshots, cascade, steps, rate, workers, rng, lambda: _save(model, checkpoint)
+        )
+    _save(model, output)
+    checkpoint.unlink()
+    if not held_out:
+        return None
+    photos = [item for item in held_out if item.kind == "photo"]
+    chosen = [item for item in held_out if item.kind != "photo"]
+    chosen += photos[:: math.ceil(len(photos) / MOST_VALIDATION_PHOTOS) or 1]
+    return evaluate_items(chosen, Settings(model=output), progress=progress).figures
+
+
+def split_by_file(
+    items: Sequence[Item], share: float, rng: np.random.Generator
+) -> tuple[list[Item], list[Item]]:
+    """Files to learn from, and files held out: that share of each kind, with faces and without."""
+    held: set[int] = set()
+    for group in sorted({(item.kind, item.face_free) for item in items}):
+        members = [i for i, item in enumerate(items) if (item.kind, item.face_free) == group]
+        count = min(math.ceil(share * len(members)), len(members) - 1)
+        held.update(rng.choice(members, count, replace=False).tolist())
+    return [item for i, item in enumerate(items) if i not in held], [items[i] for i in sorted(held)]
+
+
+def _snapshots(
+    items: Sequence[Item], settings: TrainingSettings, workers: Workers, rng: np.random.Generator
+) -> list[Snapshot]:
+    recordings = [item for item in items if item.kind == "recording"]
+
+    def cut(index: int, rng: np.random.Generator) -> list[Snapshot]:
+        take = take_of_item(recordings[index], SensorSettings())
+        return cut_snapshots(take, MOST_RECORDED_SNAPSHOTS // len(recordings) + 1, rng)
+
+    recorded = [
+        s for part in workers.each("Reading recordings", cut, len(recordings), rng) for s in part
+    ]
+    library = load_library(items, workers.progress)
+    scenes = settings.scenes or min(SCENES_PER_FILE * len(items), MOST_SCENES)
+    filmed = workers.each("Filming scenes", lambda _, rng: film_scene(library, rng), scenes, rng)
+    simulated = [snapshot for part in filmed for snapshot in part]
+    if sum(len(snapshot.faces) for snapshot in recorded + simulated) < FEWEST_FACES:
+        raise EventfaceError(
+            f"the training data gave fewer than {FEWEST_FACES} views of a face with events on it; "
+            "check that the labels' times and boxes match the recordings"
+        )
+    wanted = len(simulated) * RECORDED_SHARE / (1 - RECORDED_SHARE)
+    return simulated + recorded * max(round(wanted / max(len(recorded), 1)), 1)
+
+
+def _save(model: Model, path: Path) -> None:
+    with whole_file(path) as partial:
+        model.save(partial)
