@@ -13,11 +13,12 @@ from eventface.sources.video import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 FACE_FREE_FOLDER = "no_face"
 Kind = Literal["recording", "video", "photo"]
 
-_KINDS: dict[str, Kind] = (
-    dict.fromkeys(RECORDING_SUFFIXES, "recording")
-    | dict.fromkeys(VIDEO_SUFFIXES, "video")
-    | dict.fromkeys(PHOTO_SUFFIXES, "photo")
-)
+_SUFFIXES: dict[Kind, set[str]] = {
+    "recording": RECORDING_SUFFIXES,
+    "video": VIDEO_SUFFIXES,
+    "photo": PHOTO_SUFFIXES,
+}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes}
 _KEYS = {"recording": ("t_us", "since_start_us"), "video": ("frame",), "photo": (None, "image")}
 
 

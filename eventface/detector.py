@@ -6,6 +6,7 @@ import numpy as np
 
 from eventface.detection.finder import CascadeFinder, Finder
 from eventface.detection.model import load_model
+from eventface.detection.paper import PaperFilters
 from eventface.events.arrays import Events, Size, as_events
 from eventface.events.orient import orient, oriented_size
 from eventface.events.surface import Surface
@@ -34,9 +35,10 @@ class Detector:
         self.settings = settings = settings or Settings()
         self._sensor_size = (int(size[0]), int(size[1]))
         self._pictures = pictures
-        self.surface = Surface(oriented_size(self._sensor_size, settings), settings.window_us)
-        if finder is None:
-            finder = CascadeFinder(load_model(settings.model), self.surface.size, settings.min_face)
+        model, upright = load_model(settings.model), oriented_size(self._sensor_size, settings)
+        keep_counts = isinstance(model.last_stage, PaperFilters)
+        self.surface = Surface(upright, settings.window_us, keep_counts=keep_counts)
+        finder = finder or CascadeFinder(model, upright, settings.min_face)
         self._tracker = Tracker(finder, settings.min_face, settings.min_score)
 
     def update(self, events: Events | np.ndarray) -> list[Result]:

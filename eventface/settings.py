@@ -65,15 +65,15 @@ class Frozen(BaseModel):
 class Settings(Frozen):
     """How to detect. Durations are microseconds, or text with a unit such as "20ms"."""
 
-    window_us: Microseconds = Field(20_000, ge=100, le=1_000_000)
+    window_us: Microseconds = Field(default=20_000, ge=100, le=1_000_000)
     model: Path | None = None
-    min_score: float = Field(0.5, ge=0, le=1)
-    min_face: int = Field(30, ge=16)
+    min_score: float = Field(default=0.5, ge=0, le=1)
+    min_face: int = Field(default=30, ge=16)
     size: SensorSize | None = None
     camera: str | None = None
     flip: Literal["horizontal", "vertical"] | None = None
     rotate: Literal[0, 90, 180, 270] = 0
-    start_us: Microseconds = Field(0, ge=0)
+    start_us: Microseconds = Field(default=0, ge=0)
     end_us: Microseconds | None = None
 
     @model_validator(mode="after")
@@ -87,25 +87,26 @@ class SensorSettings(Frozen):
     """The simulated camera. The defaults are those of a DAVIS346 in room light."""
 
     size: SensorSize = (346, 260)
-    threshold: float = Field(0.25, ge=0.02, le=2)
-    off_ratio: float = Field(1.0, ge=0.5, le=2)
-    mismatch: float = Field(0.12, ge=0, le=0.5)
-    bandwidth_hz: float = Field(200.0, gt=0)
-    refractory_us: Microseconds = Field(300, ge=1)
-    leak_hz: float = Field(0.1, ge=0, le=100)
-    shot_noise_hz: float = Field(0.1, ge=0, le=100)
-    hot_pixel_share: float = Field(2e-4, ge=0, le=0.05)
-    flicker: float = Field(0.0, ge=0, lt=1)
-    flicker_hz: float = Field(100.0, gt=0, le=1000)
-    seed: int = Field(0, ge=0)
+    threshold: float = Field(default=0.25, ge=0.02, le=2)
+    off_ratio: float = Field(default=1.0, ge=0.5, le=2)
+    mismatch: float = Field(default=0.12, ge=0, le=0.5)
+    bandwidth_hz: float = Field(default=200.0, gt=0)
+    refractory_us: Microseconds = Field(default=300, ge=1)
+    leak_hz: float = Field(default=0.1, ge=0, le=100)
+    shot_noise_hz: float = Field(default=0.1, ge=0, le=100)
+    hot_pixel_share: float = Field(default=2e-4, ge=0, le=0.05)
+    flicker: float = Field(default=0.0, ge=0, lt=1)
+    flicker_hz: float = Field(default=100.0, gt=0, le=1000)
+    seed: int = Field(default=0, ge=0)
 
 
 class TrainingSettings(Frozen):
     """Scenes and steps that are left out grow with the amount of data."""
 
-    seed: int = Field(0, ge=0)
-    start_from: Literal["default"] | Path | None = Field(None, union_mode="left_to_right")
-    validation: float = Field(0.1, ge=0, lt=1)
-    scenes: int | None = Field(None, ge=1)
-    steps: int | None = Field(None, ge=1)
-    filters: int = Field(16, ge=1, le=500)
+    seed: int = Field(default=0, ge=0)
+    preset: Literal["default", "paper"] = "default"
+    start_from: Literal["default"] | Path | None = Field(default=None, union_mode="left_to_right")
+    validation: float = Field(default=0.1, ge=0, lt=1)
+    scenes: int | None = Field(default=None, ge=1)
+    steps: int | None = Field(default=None, ge=1)
+    filters: int | None = Field(default=None, ge=1, le=500)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from eventface.cli import detect, info, simulate
+from eventface.cli import detect, evaluate, info, simulate, train
 from eventface.errors import DamagedInputError, EventfaceError, UsageError
 
 EXIT_FAILED, EXIT_USAGE, EXIT_DAMAGED = 1, 2, 3
@@ -19,7 +19,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (detect.demo, detect.detect, info.info, simulate.simulate):
+for command in (
+    detect.demo,
+    detect.detect,
+    info.info,
+    simulate.simulate,
+    train.train,
+    evaluate.evaluate,
+):
     app.command()(command)
 
 

@@ -35,10 +35,10 @@ def run_detection(
     check_outputs(outputs, [Path(source)], overwrite=overwrite)
     size, caption = detection.detector.surface.size, "simulated" * detection.source.simulated
     tally, began, damage = Tally(), time.perf_counter(), None
+    paths: list[Path | None] = [*outputs] or [None]
     with ExitStack() as stack:
         sinks: list[Sink] = [
-            stack.enter_context(closing(FileSink(path, size, caption)))
-            for path in outputs or [None]
+            stack.enter_context(closing(FileSink(path, size, caption))) for path in paths
         ]
         rows_on_screen = not outputs and sys.stdout.isatty()
         progress = stack.enter_context(progress_bar(hidden=quiet or rows_on_screen))
@@ -60,8 +60,9 @@ def _summarise(detection: Detection, tally: Tally, elapsed: float, outputs: list
     source = detection.source
     seconds = tally.windows * detection.detector.settings.window_us / 1e6
     say(
-        f"{Path(source.name).name}{' (simulated)' * source.simulated}: {source.size[0]}x{source.size[1]}, "
-        f"{seconds:.2f} s, {plural(detection.events_read, 'event')}"
+        f"{Path(source.name).name}{' (simulated)' * source.simulated}: "
+        f"{source.size[0]}x{source.size[1]}, {seconds:.2f} s, "
+        f"{plural(detection.events_read, 'event')}"
     )
     say(
         f"{plural(len(tally.track_ids), 'track')}; a face in {tally.windows_with_faces:,} of "

@@ -52,6 +52,4 @@ def simulate(
             progress=lambda t_us: progress(f"Simulated {t_us / 1e6:.0f} s", 0, 0),
         )
     if not quiet:
-        say(
-            f"Wrote {output}: {sensor.size[0]}x{sensor.size[1]}, {plural(events, 'simulated event')}"
-        )
+        say(f"Wrote {output}: {plural(events, 'simulated event')}")

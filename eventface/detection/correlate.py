@@ -6,7 +6,7 @@ from eventface.detection.fft import Transform
 from eventface.jit import kernel
 
 BLOCK = 32
-"""Maps are cut into overlapping blocks. One plan then serves all sizes, and idle blocks drop out."""
+"""Maps are cut into overlapping blocks. One plan serves all sizes, and idle blocks drop out."""
 
 
 class BlockCorrelator:

@@ -1,12 +1,14 @@
 """The whole cascade: the scan proposes places, and the layers judge them."""
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from eventface.detection.boxes import boxes_of, iou_matrix, places_of
-from eventface.detection.layers import judge
+from eventface.detection.layers import Layer, judge
 from eventface.detection.model import Model
+from eventface.detection.paper import PaperFilters, PaperJudge
 from eventface.detection.scan import Scanner, face_sizes
 from eventface.events.arrays import Size
 from eventface.events.surface import Surface
@@ -33,7 +35,10 @@ class Finder(Protocol):
 
 class CascadeFinder:
     def __init__(self, model: Model, size: Size, min_face: float) -> None:
-        self._layers = model.layers
+        stage = model.last_stage
+        self._judge = (
+            PaperJudge(stage) if isinstance(stage, PaperFilters) else partial(_by_layers, stage)
+        )
         self._scanner = Scanner(model.cascade)
         self._sizes = face_sizes(size, min_face)
         self._most = round(PROPOSALS * max(np.hypot(*size) / PROPOSALS_DIAGONAL, 1))
@@ -44,8 +49,12 @@ class CascadeFinder:
         places = places[iou_matrix(boxes_of(places), known).max(1, initial=0) < ALREADY_KNOWN_IOU]
         if not len(places):
             return np.empty(0), np.empty((0, 4))
-        log_odds, boxes = judge(self._layers, surface.planes, places[:, :3].copy())
+        log_odds, boxes = self._judge(surface, places[:, :3].copy())
         return self.check(surface, boxes[log_odds > SECOND_LOOK])
 
     def check(self, surface: Surface, boxes: np.ndarray) -> Judged:
-        return judge(self._layers, surface.planes, places_of(boxes))
+        return self._judge(surface, places_of(boxes))
+
+
+def _by_layers(layers: tuple[Layer, ...], surface: Surface, places: np.ndarray) -> Judged:
+    return judge(layers, surface.planes, places)

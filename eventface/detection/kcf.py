@@ -26,9 +26,8 @@ class _Filter:
         self._transform = transform
         self._regularisation = np.float32(regularisation)
         # g is even, so its spectrum is real.
-        self._desired = transform.forward(desired_response(*transform.response.shape, sigma))[
-            0
-        ].real
+        rows, columns = transform.response.shape
+        self._desired = transform.forward(desired_response(rows, columns, sigma))[0].real
 
     def _cross(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         product = np.empty_like(first[0])
@@ -55,9 +54,13 @@ class LinearFilter(_Filter):
         return self._numerator / (self._denominator + self._regularisation)
 
     def respond(self, patch: np.ndarray) -> np.ndarray:
-        """Equation 4."""
-        product = self._cross(self._numerator, self._transform.forward(patch))
-        return self._transform.backward(product / (self._denominator + self._regularisation))
+        return linear_response(self._transform, self.spectrum(), self._transform.forward(patch))
+
+
+def linear_response(transform: Transform, learnt: np.ndarray, patch: np.ndarray) -> np.ndarray:
+    """Equation 4, from the spectra of a filter and a patch."""
+    cross_spectrum(learnt, patch, transform.product)
+    return transform.backward(transform.product)
 
 
 class KernelFilter(_Filter):

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, ValidationError
 
 from eventface.detection.cascade import Cascade
 from eventface.detection.layers import LANES, Layer
+from eventface.detection.paper import SPECTRUM_SHAPE, PaperFilters
 from eventface.errors import EventfaceError
 from eventface.events.features import CHANNELS, PATCH, WINDOW_CELLS
 from eventface.events.memory import PLANES
@@ -23,25 +24,30 @@ MAX_MODEL_BYTES = 64 * 2**20
 class Metadata(Frozen):
     format_version: Literal[1]
     """Changes whenever the arrays, or the surface and features that they read, change meaning."""
-    strides: tuple[PositiveInt, ...] = Field(min_length=1, max_length=32)
-    training: dict[str, int | float | str] = {}
+    preset: Literal["default", "paper"]
+    strides: tuple[PositiveInt, ...] = Field(max_length=32)
+    training: dict[str, int | float | str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Model:
     cascade: Cascade
-    layers: tuple[Layer, ...]
+    last_stage: tuple[Layer, ...] | PaperFilters
     training: dict[str, int | float | str]
     """How it was trained, for the record."""
 
     def save(self, path: str | Path) -> None:
-        strides = tuple(layer.stride for layer in self.layers)
-        metadata = Metadata(format_version=1, strides=strides, training=self.training)
         arrays = self.cascade._asdict()
+        if isinstance(self.last_stage, PaperFilters):
+            record: dict = {"preset": "paper", "strides": ()}
+            arrays |= {f"paper_{name}": part for name, part in self.last_stage._asdict().items()}
+        else:
+            record = {"preset": "default", "strides": [layer.stride for layer in self.last_stage]}
+            for index, layer in enumerate(self.last_stage):
+                arrays[f"weights_{index}"] = layer.weights.astype(np.float16)
+                arrays[f"bias_{index}"] = layer.bias
+        metadata = Metadata(format_version=1, training=self.training, **record)
         arrays["metadata"] = np.frombuffer(metadata.model_dump_json().encode(), np.uint8)
-        for index, layer in enumerate(self.layers):
-            arrays[f"weights_{index}"] = layer.weights.astype(np.float16)
-            arrays[f"bias_{index}"] = layer.bias
         with Path(path).open("wb") as file:
             np.savez_compressed(file, **arrays)
 
@@ -94,6 +100,13 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Model:
     count = arrays["votes"].size
     filters = floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
     cascade = Cascade(filters, *(floats(name, count) for name in Cascade._fields[1:]))
+    if metadata.preset == "paper":
+        count = arrays["paper_votes"].size
+        spectra = floats("paper_spectra", count, *SPECTRUM_SHAPE)
+        learners = PaperFilters(
+            spectra, floats("paper_thresholds", count), floats("paper_votes", count)
+        )
+        return Model(cascade, learners, metadata.training)
     layers, extent, channels = [], PATCH, PLANES
     for index, stride in enumerate(metadata.strides):
         side, width = len(np.atleast_1d(arrays[f"weights_{index}"])), arrays[f"bias_{index}"].size

@@ -156,6 +156,6 @@ def _coco(annotations: list[dict], images: int) -> COCO:
         "categories": [{"id": 1}],
         "annotations": [{"id": number, **row} for number, row in enumerate(annotations, 1)],
     }
-    coco.dataset = dataset  # type: ignore[assignment]
+    coco.dataset = dataset
     coco.createIndex()
     return coco

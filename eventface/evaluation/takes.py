@@ -94,7 +94,7 @@ def nearest_window_end(t_us: int, window_us: int) -> int:
 
 
 def pair_with_labels(take: Take, results: list[Result], window_us: int) -> Run:
-    """Each label meets the window that ends nearest to it. A face-free take is scored throughout."""
+    """Each label meets the window that ends nearest to it. Face-free takes count throughout."""
     by_end = {
         result.t_us: np.reshape(
             [(f.track_id, f.x, f.y, f.w, f.h, f.score) for f in result.faces], (-1, SCORE + 1)

@@ -30,9 +30,9 @@ def as_events(events: Events | np.ndarray) -> Events:
     if t_us.size and t_us.dtype.kind not in "iu":
         raise EventfaceError(f"event times must be integer microseconds, not {t_us.dtype}")
     return Events(
-        np.require(t_us, np.int64, "CAW"),
-        np.require(x, np.int32, "CAW"),
-        np.require(y, np.int32, "CAW"),
+        np.require(t_us, np.int64, ["C", "A", "W"]),
+        np.require(x, np.int32, ["C", "A", "W"]),
+        np.require(y, np.int32, ["C", "A", "W"]),
         polarity > 0,
     )
 

@@ -26,7 +26,7 @@ def is_jump(step_us: Any) -> Any:
 class Surface:
     """Windows are half-open, and end on multiples of `window_us` on the source's own clock."""
 
-    def __init__(self, size: Size, window_us: int) -> None:
+    def __init__(self, size: Size, window_us: int, *, keep_counts: bool = False) -> None:
         check_size(size)
         self.size = size
         self.window_us = window_us
@@ -36,7 +36,11 @@ class Surface:
         self.planes = np.zeros((*self.counts.matrices.shape[:2], memory.PLANES), np.float32)
         self.activity = np.zeros(tiles, np.int32)
         """Net events in each tile in the window that closed last."""
-        self.clock_jumps = 0
+        self.count_matrix = np.zeros_like(self.planes) if keep_counts else None
+        """With `keep_counts`, the last window's ON plus OFF counts, in the first plane."""
+        self.closed_us = 0
+        """The end of the window that closed last."""
+        self.clock_starts = self.clock_jumps = 0
         self._first_jump = ""
         self._change = np.zeros(tiles, np.float32)
         self._owed_fade = np.zeros((*tiles, memory.PLANES), np.float32)
@@ -90,7 +94,9 @@ class Surface:
 
     def picture(self) -> np.ndarray:
         """8-bit grey: light where the scene has brightened, and dark where it has darkened."""
-        signed = self.planes[: self.size[1], : self.size[0], memory.SIGNED]
+        planes = self.planes[: self.size[1], : self.size[0]]
+        # The recent plane is crisp, and the slow one keeps a still face in view.
+        signed = planes[..., memory.RECENT_SIGNED] + 0.3 * planes[..., memory.SIGNED]
         return (128 + 127 * signed / (np.abs(signed) + _PICTURE_HALF_WAY)).astype(np.uint8)
 
     def take_active_tiles(self) -> np.ndarray:
@@ -105,6 +111,7 @@ class Surface:
 
     def _start_clock(self, t_us: int) -> None:
         self._end_us = (t_us // self.window_us + 1) * self.window_us
+        self.clock_starts += 1
         self.denoiser.start_clock(t_us)
         for state in (self.planes, self._change, self._owed_fade):
             state.fill(0)
@@ -114,6 +121,8 @@ class Surface:
         reviewed = self.denoiser.advance(self.window_us)
         noise = self._noise_per_window()
         self.activity[:] = counts.tile_net
+        if self.count_matrix is not None:
+            self.count_matrix[..., 0] = counts.matrices[..., 0] + counts.matrices[..., 1]
         regions.gather_change(self._change, counts.tile_net, seconds, noise)
         memory.remember(
             self.planes,
@@ -127,5 +136,5 @@ class Surface:
         if reviewed:
             y, x = np.divmod(np.flatnonzero(self.denoiser.hot), self.size[0] + 2)
             self.planes[y - 1, x - 1] = 0
-        self._end_us = end_us + self.window_us
+        self.closed_us, self._end_us = end_us, end_us + self.window_us
         return end_us

@@ -39,7 +39,9 @@ class Sensor:
         hot_count = rng.binomial(pixels, settings.hot_pixel_share)
         self._hot_pixels = rng.integers(pixels, size=hot_count)
         self._hot_on = rng.random(hot_count) < 0.8
-        self._hot_hz = np.exp(rng.uniform(*np.log(HOT_PIXEL_HZ), hot_count))
+        self._hot_hz = HOT_PIXEL_HZ[0] * (HOT_PIXEL_HZ[1] / HOT_PIXEL_HZ[0]) ** rng.random(
+            hot_count
+        )
 
     def expose(self, log_brightness: np.ndarray, t_us: int) -> Events:
         """The events, in time order, while the scene changes linearly into `log_brightness`."""
@@ -117,7 +119,7 @@ def _cross_thresholds(
     most = 0
     for i in range(after.size):
         change = after[i] - reference[i]
-        most += np.int32(max(change / thresholds[1, i], -change / thresholds[0, i]))
+        most += int(max(change / thresholds[1, i], -change / thresholds[0, i]))
     rows, count = np.empty((most + after.size, 3), np.int32), 0
     for i in range(after.size):
         change = after[i] - reference[i]
@@ -127,11 +129,11 @@ def _cross_thresholds(
         sign, slope = 2 * on - 1, (after[i] - before[i]) / duration_us
         while sign * (after[i] - reference[i]) >= thresholds[on, i] and count < len(rows):
             crossing = reference[i] + sign * thresholds[on, i]
-            if sign * (before[i] - crossing) < 0:
+            if sign * (before[i] - crossing) < 0 < sign * slope:
                 at = (crossing - before[i]) / slope
             else:  # It leaked across, at a time that has nothing to do with the scene.
                 at = abs(before[i] - crossing) * 1e6 % 1 * duration_us
-            offset = max(min(int(at), duration_us - 1), ready_us[i] - start_us)
+            offset = max(int(min(at, duration_us - 1)), ready_us[i] - start_us, 0)
             if offset >= duration_us:
                 break
             rows[count, 0], rows[count, 1], rows[count, 2] = offset, i, on

@@ -35,9 +35,11 @@ class Tracker:
         self._ids = itertools.count(1)
         self._tracks: list[Track] = []
         self._t_us = self._scanned_us = 0
+        self._clock_starts = 0
 
     def step(self, surface: Surface, t_us: int, *, may_scan: bool = True) -> tuple[Face, ...]:
-        if t_us != self._t_us + surface.window_us:  # the start, or a jump of the clock
+        if self._clock_starts != surface.clock_starts:
+            self._clock_starts = surface.clock_starts
             self._tracks, self._scanned_us = [], t_us - SCAN_WHILE_TRACKING_US
         self._t_us = t_us
         self._follow(surface)

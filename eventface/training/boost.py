@@ -97,7 +97,7 @@ def _add_filter(
     clipped = CLIPPED_SHARE if cascade else 0.02
     gain = 1 / max(np.quantile(np.abs(responses[chosen]), 1 - clipped), 1e-6)
     alpha = max(vote(np.clip(responses * gain, -1, 1), signs, weights), 1e-3)
-    added = (direction.reshape(1, *WINDOW_SHAPE) * gain, [bias * gain], [alpha], [0.0])
+    added: tuple = (direction.reshape(1, *WINDOW_SHAPE) * gain, [bias * gain], [alpha], [0.0])
     if cascade is not None:
         added = tuple(map(np.concatenate, zip(cascade, added, strict=True)))
     grown = Cascade(*(np.asarray(part, np.float32) for part in added))

@@ -108,9 +108,14 @@ def _pose(
             across, along = (u - left) / w * 2 - 1, (v - top) / h * 2 - 1
             seen = abs(azimuths[i]) - LAST_SEEN_RADIANS
             on_face[row, column] = seen < -0.25 and across**2 + along**2 < 1.05
+            if along > 0:  # Beside the jaw the photo shows background, so stretch the cheek.
+                jaw_line = max(np.sqrt(max(1 - along**2, 0.0)), 0.5) * (1.1 - 0.25 * min(along, 1))
+                stretch = min(jaw_line * w / 2 / max(radii[0] * girth, 1.0), 1.0)
+                blend = min(4 * along, 1.0) * min(abs(sines[i]) ** 4, 1.0)
+                u -= x * (1 - stretch) * blend
             grey = _pixel(image, u, v)
             if seen > 0:
-                hair_v = top - h * (0.04 + 0.04 * level) if level < 0.35 else v
+                hair_v = top - h * (0.04 + 0.04 * level) if level < 0.35 else top + 1.1 * h
                 hair = _pixel(image, skull[0] + 0.3 * w * np.sin(2 * seen + level), hair_v)
                 grey += (hair - grey) * min(seen * 4, 1.0)
             shade = 1 + light[0] * turned_x / radii[0] + light[1] * turned_y / radii[1]
@@ -121,8 +126,10 @@ def _pose(
     rows, columns = np.nonzero(on_face)
     if rows.size == 0:
         return face[:4].copy()
-    x0, y0 = columns.min(), rows.min()
-    return np.array([x0, y0, columns.max() + 1 - x0, rows.max() + 1 - y0], np.float64)
+    # The labels keep their shape as a head turns: they reach from the face's far edge to the ear.
+    x0, x1, middle = columns.min(), columns.max() + 1, (rows.min() + rows.max() + 1) / 2
+    towards = min(max(0.5 + 2 * yaw, 0.0), 1.0)
+    return np.array([x0 + (x1 - x0 - w) * towards, middle - h / 2, w, h])
 
 
 @kernel

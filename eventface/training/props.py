@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from eventface.training.heads import ALPHA, GREY, SPRITE_LAYERS
-from eventface.training.library import Library
+from eventface.training.library import PORTRAIT_CENTRE, PORTRAIT_FACE, Library
 
 # Sprites are continued past their edges, so an object needs a clear margin.
 MARGIN = 8
@@ -16,12 +16,19 @@ _LETTERS = list(string.ascii_letters + string.digits + "  oO08")
 def texture(library: Library, side: int, rng: np.random.Generator) -> np.ndarray:
     """A square of 8-bit grey."""
     choice = rng.random()
-    if choice < 0.72 and library.empty_photos:
-        return _photo_crop(library.empty_photos.draw(rng), side, rng)
-    if choice < 0.8:
-        return _text(side, rng)
-    if choice < 0.9:
-        return _shapes(side, rng)
+    if choice < 0.62 and library.empty_photos:
+        crop = _photo_crop(library.empty_photos.draw(rng), side, rng)
+        return _crumple(crop, rng) if rng.random() < 0.4 else crop
+    if choice < 0.7 and library.portraits:
+        clothes = library.portraits.draw(rng).image[PORTRAIT_CENTRE[1] + PORTRAIT_FACE * 2 // 3 :]
+        return _crumple(_photo_crop(clothes, side, rng), rng)
+    if choice < 0.78:
+        return _crumple(_text(side, rng), rng) if rng.random() < 0.5 else _text(side, rng)
+    if choice < 0.92:
+        image = _shapes(side, rng)
+        if rng.random() < 0.4:  # Faces are symmetric, but so is much else.
+            image[:, -(side // 2) :] = image[:, side // 2 - 1 :: -1]
+        return _crumple(image, rng) if rng.random() < 0.5 else image
     return _clouds(side, rng, int(rng.integers(3, side // 2)), rng.uniform(10, 70))
 
 
@@ -33,6 +40,8 @@ def prop(library: Library, side: int, rng: np.random.Generator) -> np.ndarray:
     """A sprite of an object."""
     if library.objects and rng.random() < 0.45:
         return _as_sprite(*(cv2.resize(image, (side, side)) for image in library.objects.draw(rng)))
+    if rng.random() < 0.25:
+        return _as_sprite(*_limbs(side, rng))
     grey = texture(library, side, rng) if rng.random() < 0.75 else plain(side, rng)
     mask = np.zeros((side, side), np.uint8)
     half = (side * rng.uniform([0.1, 0.3], 0.48)).astype(int)
@@ -53,13 +62,40 @@ def _as_sprite(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return sprite
 
 
+def _limbs(side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rounded, shaded rods that lie side by side, like fingers, arms and folds of cloth."""
+    grey, mask = plain(side, rng), np.zeros((side, side), np.uint8)
+    tone, heading, width = int(grey.mean()), rng.uniform(0, np.pi), side * rng.uniform(0.07, 0.2)
+    count = int(rng.integers(2, 7))
+    for rod in range(count):
+        heading += rng.normal(0, 0.2)
+        along = np.array([np.cos(heading), np.sin(heading)])
+        middle = side / 2 + along[::-1] * (1, -1) * (rod - count / 2) * width * 0.8
+        ends = [
+            (middle + along * side * way * rng.uniform(0.05, 0.35)).astype(int) for way in (-1, 1)
+        ]
+        cv2.line(mask, *ends, 255, int(width), cv2.LINE_AA)
+        for share, shade in ((1.0, 0.55), (0.75, 0.85), (0.45, 1.0)):
+            cv2.line(grey, *ends, int(tone * shade), int(width * share), cv2.LINE_AA)
+    return grey, mask
+
+
+def _crumple(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A smooth random warp, which makes new shapes of a few photos."""
+    knots = int(rng.integers(3, 8))
+    coarse = rng.standard_normal((knots, knots, 2), np.float32) * (0.25 * len(image) / knots)
+    offsets = cv2.resize(coarse, image.shape, interpolation=cv2.INTER_CUBIC)
+    method = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    return cv2.remap(image, offsets, None, method, borderMode=cv2.BORDER_REFLECT)
+
+
 def _photo_crop(photo: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
     shortest = min(photo.shape)
     span = int(np.exp(rng.uniform(np.log(min(side * 0.5, shortest)), np.log(shortest))))
     top, left = (rng.integers(extent - span + 1) for extent in photo.shape)
     method = cv2.INTER_AREA if span > side else cv2.INTER_CUBIC
     crop = cv2.resize(photo[top:, left:][:span, :span], (side, side), interpolation=method)
-    crop = np.rot90(crop.T if rng.random() < 0.5 else crop, rng.integers(4))
+    crop = np.rot90(crop.T if rng.random() < 0.5 else crop, int(rng.integers(4)))
     return np.ascontiguousarray(255 - crop if rng.random() < 0.15 else crop)
 
 
@@ -71,7 +107,7 @@ def _clouds(side: int, rng: np.random.Generator, grain: int, spread: float) -> n
 def _text(side: int, rng: np.random.Generator) -> np.ndarray:
     image = plain(side, rng)
     scale, ink = rng.uniform(0.3, 2.0), int(rng.integers(256))
-    font, thickness = int(rng.integers(8)), int(rng.integers(1, 2 + 2 * scale))
+    font, thickness = int(rng.integers(8)), int(rng.integers(1, int(2 + 2 * scale)))
     for baseline in range(int(20 * scale), side, int(rng.uniform(26, 50) * scale)):
         line = "".join(rng.choice(_LETTERS, 30))
         cv2.putText(image, line, (0, baseline), font, scale, ink, thickness, cv2.LINE_AA)

@@ -16,13 +16,27 @@ SHORTEST_GAP_US = 60_000
 CROP_FACES, BACKGROUND_CROP = 3.0, 160
 
 
-def labelled_windows(take: Take, window_us: int) -> Iterator[tuple[Surface, int, np.ndarray]]:
-    """Each labelled window's surface, end and faces. The surface changes at the next step."""
-    surface = Surface(take.size, window_us)
+def labelled_windows(
+    take: Take, window_us: int, *, keep_counts: bool = False
+) -> Iterator[tuple[Surface, int, np.ndarray]]:
+    """Each labelled window's surface, end and faces. The surface changes at the next step.
+
+    The take's labels must be complete, so a simulated one must have been played before.
+    """
+    surface = Surface(take.size, window_us, keep_counts=keep_counts)
     by_end = {nearest_window_end(t_us, window_us): faces for t_us, faces in take.labels.items()}
     for end_us in surface.play(take.play()):
         if take.face_free or end_us in by_end:
             yield surface, end_us, by_end.get(end_us, no_faces())
+
+
+def active_points(surface: Surface, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Random (x, y), drawn by the last window's activity. None if it was silent."""
+    activity = surface.activity.ravel()
+    if not activity.any():
+        return np.empty((0, 2))
+    tiles = rng.choice(activity.size, count, p=activity / activity.sum())
+    return (np.column_stack(np.divmod(tiles, surface.activity.shape[1])[::-1]) + 0.5) * TILE
 
 
 def cut_snapshots(take: Take, most: int, rng: np.random.Generator) -> list[Snapshot]:
@@ -34,11 +48,7 @@ def cut_snapshots(take: Take, most: int, rng: np.random.Generator) -> list[Snaps
             continue
         last_us = t_us
         crops = [(face[:2] + face[2:4] / 2, face[3] * CROP_FACES) for face in faces]
-        if (activity := surface.activity.ravel()).any():
-            tile = rng.choice(activity.size, p=activity / activity.sum())
-            crops.append(
-                (np.array(divmod(tile, surface.activity.shape[1])[::-1]) * TILE, BACKGROUND_CROP)
-            )
+        crops += [(point, BACKGROUND_CROP) for point in active_points(surface, 1, rng)]
         for centre, side in crops:
             offered += 1
             slot = len(kept) if len(kept) < most else rng.integers(offered)

@@ -14,7 +14,7 @@ from eventface.training.heads import make_puppet
 from eventface.training.library import PORTRAIT_FACE, Clip, Library
 
 # Shares of the scenes: portraits, clips of faces, face-free clips, and face-free stages.
-MIX = np.array([0.5, 0.24, 0.02, 0.24])
+MIX = np.array([0.47, 0.2, 0.02, 0.31])
 SMALLEST_FACE, USUAL_LARGEST_FACE, LARGEST_FACE = 24, 100, 200
 # The sensor interpolates linearly between steps, which holds only for short moves.
 PIXELS_PER_STEP = 2.0
@@ -28,17 +28,18 @@ class Scene:
     faces: list[np.ndarray | None]
     """For each step; None where it is unclear whether a face shows."""
     actors: list[Actor] = field(default_factory=list)
+    shimmer: Callable[[np.ndarray], np.ndarray] | None = None
 
     def render(self, step: int) -> np.ndarray:
         canvas = self.backdrop(step)
         for actor in self.actors:
             actor.draw(canvas, step)
-        return canvas
+        return self.shimmer(canvas) if self.shimmer else canvas
 
 
 def stage_scene(library: Library, rng: np.random.Generator) -> Scene:
     odds = MIX * np.sign(
-        [*map(len, (library.portraits, library.face_clips, library.empty_clips)), 1]
+        [len(library.portraits), len(library.face_clips), len(library.empty_clips), 1]
     )
     kind = rng.choice(len(MIX), p=odds / odds.sum())
     size = log_uniform(
@@ -51,13 +52,30 @@ def stage_scene(library: Library, rng: np.random.Generator) -> Scene:
         side = int(rng.integers(12, 22)) * TILE
         scene = _empty_stage(library, side, _travel(size, rng), rng, pan=rng.random() < 0.55)
         for _ in range(rng.integers(1, 4)):
-            _add_prop(scene, library, log_uniform(rng, 25, 130), side, rng)
+            _add_prop(scene, library, log_uniform(rng, 25, 220), side, rng)
     else:
         clip = (library.face_clips if kind == 1 else library.empty_clips).draw(rng)
         scene = _clip_scene(clip, size, side, rng)
     if rng.random() < 0.25:
         _add_prop(scene, library, size * rng.uniform(0.7, 1.8), side, rng, aside=True)
+    if rng.random() < 0.3:
+        scene.shimmer = _shimmer(side, rng)
     return scene
+
+
+def _shimmer(side: int, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    """Patchy unrest, as of leaves, screens and noisy shadows: clouds of events with no shape."""
+    patches = rng.normal(-0.3, 1, (rng.integers(3, 14),) * 2).astype(np.float32)
+    where = cv2.resize(patches, (side, side), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    grain = int(side / log_uniform(rng, 1, 4))
+    strength, on_edges = log_uniform(rng, 0.01, 0.12), rng.random() < 0.5
+
+    def add(canvas: np.ndarray) -> np.ndarray:
+        noise = cv2.resize(rng.standard_normal((grain, grain), np.float32), (side, side))
+        weight = 6 * np.abs(canvas - cv2.blur(canvas, (5, 5))) if on_edges else where
+        return canvas + noise * weight * strength
+
+    return add
 
 
 def _travel(size: float, rng: np.random.Generator) -> float:
@@ -167,7 +185,7 @@ def _clip_scene(clip: Clip, size: float, side: int, rng: np.random.Generator) ->
     if last is not None and len(last):
         x, y, w, h = last[rng.integers(len(last)), :4]
         anchor, scale = np.array([x + w / 2, y + h / 2]), min(size / h, 1.6)
-        if rng.random() < 0.15:  # clothes and hands, to learn that they are not faces
+        if rng.random() < 0.2:  # clothes and hands, to learn that they are not faces
             anchor += rng.uniform((-1.5, 0.5), (1.5, 2.5)) * h
     else:
         anchor, scale = rng.uniform(0.2, 0.8, 2) * shape, log_uniform(rng, 0.3, 1)

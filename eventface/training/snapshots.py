@@ -22,6 +22,8 @@ from eventface.training.scenes import stage_scene
 SNAPSHOTS_PER_SCENE = 2
 # A face larger than this is stored at half size: no filter sees more detail than that leaves.
 LARGEST_STORED_FACE = 76
+# But some stay whole, to teach that an eye or a mouth is not a small face.
+WHOLE_SHARE = 0.3
 # With fewer events than this on it, or this much of it off the sensor, a face is not asked for.
 FEWEST_FACE_EVENTS = 12
 LEAST_VISIBLE = 0.55
@@ -42,14 +44,14 @@ class Snapshot:
     """Boxes that count neither as faces nor as background."""
 
     @classmethod
-    def of(cls, planes: np.ndarray, boxes: np.ndarray) -> Self:
+    def of(cls, planes: np.ndarray, boxes: np.ndarray, *, shrink: bool = True) -> Self:
         low = np.maximum(boxes[:, :2], 0)
         high = np.maximum(np.minimum(boxes[:, :2] + boxes[:, 2:], planes.shape[1::-1]), low)
         visible = (high - low).prod(1) / boxes[:, 2:].prod(1)
         corners = np.hstack([low, high]).astype(int)
         events = np.array([planes[y0:y1, x0:x1, UNSIGNED].sum() for x0, y0, x1, y1 in corners])
         clear = (visible >= LEAST_VISIBLE) & (events >= FEWEST_FACE_EVENTS)
-        if len(boxes) and boxes[:, 3].min() > LARGEST_STORED_FACE:
+        if shrink and len(boxes) and boxes[:, 3].min() > LARGEST_STORED_FACE:
             rows, columns = (-(-side // (2 * TILE)) * TILE for side in planes.shape[:2])
             half = np.empty((rows, columns, PLANES), np.float32)
             resample(planes, 0.0, 0.0, 2.0, 0.5, half)
@@ -120,5 +122,7 @@ def film_scene(library: Library, rng: np.random.Generator) -> list[Snapshot]:
             pass
         for _ in surface.advance(step * step_us):
             if step in looks and (faces := scene.faces[step]) is not None:
-                snapshots.append(Snapshot.of(surface.planes, faces[:, :4]))
+                snapshots.append(
+                    Snapshot.of(surface.planes, faces[:, :4], shrink=rng.random() > WHOLE_SHARE)
+                )
     return snapshots

@@ -9,14 +9,14 @@ import numpy as np
 from eventface.dataset import Item, find_items
 from eventface.detection.layers import Layer
 from eventface.detection.model import Model, load_model
+from eventface.detection.paper import PaperFilters
 from eventface.errors import EventfaceError
-from eventface.evaluation.evaluate import evaluate_items
-from eventface.evaluation.metrics import Figures
-from eventface.evaluation.takes import take_of_item
+from eventface.evaluation.evaluate import Evaluation, evaluate_items
+from eventface.evaluation.takes import in_memory, take_of_item
 from eventface.outputs import check_outputs, whole_file
 from eventface.progress import Progress, silent
 from eventface.settings import SensorSettings, Settings, TrainingSettings
-from eventface.training import joint
+from eventface.training import joint, paper
 from eventface.training.boost import train_cascade
 from eventface.training.library import load_library
 from eventface.training.recordings import cut_snapshots
@@ -33,6 +33,7 @@ RECORDED_SHARE = 1 / 3
 FINE_TUNING_RATE = joint.LEARNING_RATE / 20
 MOST_VALIDATION_PHOTOS = 40
 FEWEST_FACES = 10
+FILTERS = 16
 
 
 def train(
@@ -42,8 +43,8 @@ def train(
     *,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> Figures | None:
-    """Write a model, and return its figures on the files held out (None if there were too few).
+) -> Evaluation | None:
+    """Write a model, and return its evaluation on the files held out (None if there were too few).
 
     Until it is done, OUTPUT's `.checkpoint.npz` holds the model so far.
     """
@@ -60,37 +61,69 @@ def train(
     learning, held_out = split_by_file(items, settings.validation, rng)
 
     with start_workers(progress) as workers:
-        snapshots = _snapshots(learning, settings, workers, rng)
-        steps = settings.steps or min(
-            max(len(snapshots) // SNAPSHOTS_PER_STEP, FEWEST_STEPS), MOST_STEPS
-        )
-        record = {
-            "seed": settings.seed,
-            "files": len(learning),
-            "snapshots": len(snapshots),
-            "steps": steps,
-        }
-        if start:
-            cascade, rate = start.cascade, FINE_TUNING_RATE
-            layers = [Layer(w.copy(), bias.copy(), stride) for w, bias, stride in start.layers]
+        if settings.preset == "paper":
+            model = _fit_paper(learning, start or load_model(), settings, workers, rng)
         else:
-            cascade, rate = (
-                train_cascade(snapshots, settings.filters, workers, rng),
-                joint.LEARNING_RATE,
-            )
-            layers = joint.random_layers(rng)
-        model = Model(cascade, tuple(layers), dict(record))
-        joint.fit_layers(
-            layers, snapshots, cascade, steps, rate, workers, rng, lambda: _save(model, checkpoint)
-        )
+            model = _fit_default(learning, start, settings, workers, rng, checkpoint)
     _save(model, output)
-    checkpoint.unlink()
+    checkpoint.unlink(missing_ok=True)
     if not held_out:
         return None
     photos = [item for item in held_out if item.kind == "photo"]
     chosen = [item for item in held_out if item.kind != "photo"]
     chosen += photos[:: math.ceil(len(photos) / MOST_VALIDATION_PHOTOS) or 1]
-    return evaluate_items(chosen, Settings(model=output), progress=progress).figures
+    return evaluate_items(chosen, Settings(model=output), progress=progress)
+
+
+def _fit_default(
+    items: Sequence[Item],
+    start: Model | None,
+    settings: TrainingSettings,
+    workers: Workers,
+    rng: np.random.Generator,
+    checkpoint: Path,
+) -> Model:
+    if start and isinstance(start.last_stage, PaperFilters):
+        raise EventfaceError(f"{settings.start_from}: a model of the paper preset has no layers")
+    snapshots = _snapshots(items, settings, workers, rng)
+    steps = settings.steps or min(
+        max(len(snapshots) // SNAPSHOTS_PER_STEP, FEWEST_STEPS), MOST_STEPS
+    )
+    if start:
+        cascade, rate = start.cascade, FINE_TUNING_RATE
+        layers = [Layer(*layer) for layer in start.last_stage]
+    else:
+        cascade = train_cascade(snapshots, settings.filters or FILTERS, workers, rng)
+        layers, rate = joint.random_layers(rng), joint.LEARNING_RATE
+    record = {
+        "seed": settings.seed,
+        "files": len(items),
+        "snapshots": len(snapshots),
+        "steps": steps,
+    }
+    model = Model(cascade, tuple(layers), dict(record))
+    joint.fit_layers(
+        layers, snapshots, cascade, steps, rate, workers, rng, lambda: _save(model, checkpoint)
+    )
+    return model
+
+
+def _fit_paper(
+    items: Sequence[Item],
+    start: Model,
+    settings: TrainingSettings,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> Model:
+    """The paper takes its candidate regions as given. Here the cascade of `start` proposes them."""
+    moving = [item for item in items if item.kind != "photo"]
+
+    def cut(index: int, rng: np.random.Generator) -> list[paper.Sample]:
+        return list(paper.samples(in_memory(take_of_item(moving[index], SensorSettings())), rng))
+
+    clips = workers.each("Cutting out count matrices", cut, len(moving), rng)
+    learners = paper.fit_paper_filters(clips, settings.filters or paper.ROUNDS)
+    return Model(start.cascade, learners, {"seed": settings.seed, "files": len(moving)})
 
 
 def split_by_file(

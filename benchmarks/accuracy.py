@@ -1,0 +1,180 @@
+"""eventface, surface + YuNet and Viola-Jones, on the same events in one run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from benchmarks import scenes
+from benchmarks.common import DATA, chosen_parts, in_parallel, print_table, verdict
+from benchmarks.contenders import EVERYTHING, run_alone, run_eventface, run_tracked
+from benchmarks.peers import viola_jones_peer, yunet_peer
+from eventface import SensorSettings, Settings
+from eventface.dataset import Item, find_items
+from eventface.evaluation.metrics import Figures, measure
+from eventface.evaluation.takes import Run, Take, in_memory, take_of_footage, take_of_item
+from eventface.sources import RECORDING_SUFFIXES
+
+OURS = "eventface"
+MIN_SCORE = Settings().min_score
+WINDOWS_MS = (5, 10, 50)
+# Scenes are made from the first seconds of every few clips.
+EXCERPT_SECONDS, CLIP_STEP = 3.0, 4
+SENSORS = {
+    "default sensor": {},
+    "100 Hz flicker": {"flicker": 0.2},
+    "threshold 0.12": {"threshold": 0.12},
+    "threshold 0.4": {"threshold": 0.4},
+    "noise 1 Hz": {"shot_noise_hz": 1},
+    "noise 5 Hz": {"shot_noise_hz": 5},
+    "240x180": {"size": "240x180"},
+    "640x480": {"size": "640x480"},
+    "1280x720": {"size": "1280x720"},
+}
+# What two of the real files do not state.
+REAL_SETTINGS = {
+    "gen3_dot_evt2": Settings(size="640x480"),
+    "davis240_slider": Settings(size="240x180"),
+}
+
+Maker = Callable[[], Take]
+
+
+def _contest(make: Maker, *, whole: bool) -> dict[str, Run]:
+    take = in_memory(make())
+    runs = {OURS: run_eventface(take)}
+    for variant in "ns":
+        peer = yunet_peer(variant)
+        runs[f"YuNet {variant} + tracker"] = run_tracked(take, peer)
+        if not take.face_free:
+            runs[f"YuNet {variant}"] = run_alone(take, peer)
+    if whole and not take.face_free:
+        runs["Viola-Jones"] = run_alone(take, viola_jones_peer())
+        for ms in WINDOWS_MS:
+            settings = EVERYTHING.model_copy(update={"window_us": ms * 1000})
+            runs[f"{OURS}, {ms} ms windows"] = run_eventface(take, settings)
+    return runs
+
+
+def _compare(makers: list[Maker], *, whole: bool = False) -> dict[str, Figures]:
+    outcomes = in_parallel(partial(_contest, whole=whole), makers)
+    names = dict.fromkeys(name for outcome in sorted(outcomes, key=len)[::-1] for name in outcome)
+    figures = {name: measure([o[name] for o in outcomes if name in o], MIN_SCORE) for name in names}
+    # Without a tracker there are no ids, and so no tracks to count.
+    return {
+        n: f if OURS in n or "tracker" in n else replace(f, id_switches=None)
+        for n, f in figures.items()
+    }
+
+
+def _report(title: str, figures: dict[str, Figures]) -> None:
+    header = (
+        "",
+        "AP50",
+        "AP50:95",
+        "precision",
+        "recall",
+        "recall, turned",
+        "id switches",
+        "first detection, ms",
+        "false tracks",
+    )
+    rows = [
+        (
+            name,
+            f.ap50,
+            f.ap50_95,
+            f.precision,
+            f.recall,
+            f.splits["yaw"]["turned"].recall,
+            f.id_switches,
+            None if f.median_first_detection_ms is None else round(f.median_first_detection_ms),
+            f.false_tracks if f.face_free_seconds else None,
+        )
+        for name, f in figures.items()
+    ]
+    ours = figures[OURS]
+    print_table(
+        f"{title}: {ours.faces} faces, {ours.face_free_seconds:.0f} s without", header, rows
+    )
+
+
+def _best_peer(figures: dict[str, Figures]) -> float:
+    return max(f.ap50 or 0 for name, f in figures.items() if OURS not in name)
+
+
+def evaluation_set() -> Figures:
+    makers = [partial(take_of_item, item, SensorSettings()) for item in find_items([DATA / "eval"])]
+    figures = _compare(makers, whole=True)
+    _report("Simulated at 346x260", figures)
+    ours = figures[OURS]
+    verdict("AP50 of 0.95", ours.ap50, ours.ap50 >= 0.95)
+    ratio = (1 - ours.ap50) / (1 - _best_peer(figures))
+    verdict("1 - AP50 at most half of the best peer's", ratio, ratio <= 0.5)
+    turned = ours.splits["yaw"]["turned"].recall
+    verdict("recall of 0.85 on turned heads", turned, turned >= 0.85)
+    gap = max(abs(f.ap50 - ours.ap50) for name, f in figures.items() if OURS in name)
+    verdict("AP50 within 0.03 for windows of 5 to 50 ms", gap, gap <= 0.03)
+    return ours
+
+
+def real_recordings() -> Figures:
+    paths = [path for path in sorted(DATA.glob("real/*/*")) if path.suffix in RECORDING_SUFFIXES]
+    makers = [
+        partial(take_of_item, item, SensorSettings(), REAL_SETTINGS.get(item.path.stem))
+        for item in find_items(paths)
+    ]
+    figures = _compare(makers, whole=True)
+    _report(f"Real, {len(makers)} recordings", figures)
+    ours = figures[OURS]
+    worst = min(ours.recall, ours.precision)
+    verdict("recall and precision of 0.9", worst, worst >= 0.9)
+    return ours
+
+
+def _scene(kind: str, item: Item, sensor: SensorSettings) -> Take:
+    change = {"moving camera": scenes.with_moving_camera, "stops for 10 s": scenes.with_stop}
+    shots = list(change.get(kind, iter)(scenes.excerpt(item, sensor.size, EXCERPT_SECONDS)))
+    return take_of_footage(item.path.name, lambda: shots, sensor, face_free=False)
+
+
+def _crowd(people: list[Item], backdrop: Item, seed: int) -> Take:
+    shots = partial(scenes.crowd, people, backdrop, SensorSettings().size, 6.0, seed)
+    return take_of_footage(f"crowd {seed}", shots, SensorSettings(), face_free=False)
+
+
+def harder_scenes() -> None:
+    clips, backdrops = (
+        find_items([DATA / "eval" / "videos"]),
+        find_items([DATA / "eval" / "no_face"]),
+    )
+    sets = {
+        kind: [
+            partial(_scene, kind, item, SensorSettings(**SENSORS.get(kind, {})))
+            for item in clips[::CLIP_STEP]
+        ]
+        for kind in (*SENSORS, "moving camera", "stops for 10 s")
+    }
+    sets["2 to 4 faces cross"] = [
+        partial(_crowd, clips[seed::9][: 2 + seed % 3], backdrops[seed % len(backdrops)], seed)
+        for seed in range(6)
+    ]
+    table = {kind: _compare(makers) for kind, makers in sets.items()}
+    rows = [
+        (kind, *(f.ap50 for f in figures.values()), figures[OURS].id_switches)
+        for kind, figures in table.items()
+    ]
+    print_table("Simulated scenes, AP50", ("", *table["moving camera"], "our id switches"), rows)
+    lead = max(_best_peer(figures) - figures[OURS].ap50 for figures in table.values())
+    verdict("no peer ahead by more than 0.02", lead, lead <= 0.02)
+
+
+def main() -> None:
+    parts = {"simulated": evaluation_set, "real": real_recordings, "scenes": harder_scenes}
+    figures = [f for name in chosen_parts(__doc__, list(parts)) if (f := parts[name]())]
+    if len(figures) == 2:
+        rate = 60 * sum(f.false_tracks for f in figures) / sum(f.face_free_seconds for f in figures)
+        verdict("at most 1 false track a minute, real and simulated together", rate, rate <= 1)
+
+
+if __name__ == "__main__":
+    main()

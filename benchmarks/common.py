@@ -1,0 +1,50 @@
+"""What the benchmarks share: the data folder, worker processes and tables."""
+
+import argparse
+import multiprocessing
+import os
+import platform
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+SHARED = Path(os.environ.get("EVENTFACE_SHARED", Path(__file__).parents[2] / "shared"))
+DATA = SHARED / "data"
+
+
+def chosen_parts(description: str | None, parts: Sequence[str]) -> list[str]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(parts)}")
+    wanted = parser.parse_args().parts or list(parts)
+    if unknown := set(wanted) - set(parts):
+        parser.error(f"no part named {', '.join(unknown)}")
+    if not DATA.is_dir():
+        parser.error(f"{DATA} is missing; set EVENTFACE_SHARED to the folder that holds data/")
+    cv2.setNumThreads(1)
+    return wanted
+
+
+def in_parallel(job: Callable[[Any], Any], inputs: Iterable[Any]) -> list[Any]:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(None, context, cv2.setNumThreads, (1,)) as pool:
+        return list(pool.map(job, inputs))
+
+
+def hardware() -> str:
+    return f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    def cell(value: Any) -> str:
+        return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(cell, row))} |", flush=True)
+
+
+def verdict(target: str, measured: float, met: bool) -> None:
+    print(f"{'met   ' if met else 'MISSED'} {target}: {measured:.3f}", flush=True)

@@ -1,0 +1,166 @@
+"""The alternatives: a picture made from the event surface, handed to a detector for pictures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.special import logit
+
+from benchmarks.common import SHARED
+from eventface.detection.boxes import iou_matrix
+from eventface.events.memory import RECENT_SIGNED, SIGNED
+from eventface.events.surface import Surface
+from eventface.results import Face, Result
+
+LOWEST_SCORE = 0.05
+Found = tuple[np.ndarray, np.ndarray]
+"""Scores from 0 to 1, and boxes."""
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """How a surface becomes a picture. `benchmarks.tune_peers` chooses the values."""
+
+    gain: float
+    blur: float
+    recent: float = 0.0
+    widest: int | None = 346
+    """Larger sensors are shrunk to this, so that the tuned blur suits them too."""
+
+    def __call__(self, surface: Surface) -> tuple[np.ndarray, float]:
+        width, height = surface.size
+        image = cv2.extractChannel(surface.planes, SIGNED)[:height, :width]
+        if self.recent:
+            image = image + self.recent * surface.planes[:height, :width, RECENT_SIGNED]
+        scale = min((self.widest or width) / width, 1)
+        if scale < 1:
+            image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        image = cv2.GaussianBlur(image, (0, 0), self.blur)
+        return cv2.addWeighted(image, self.gain, image, 0, 128, dtype=cv2.CV_8U), scale
+
+
+class YuNet:
+    def __init__(self, variant: str, lowest_score: float = LOWEST_SCORE) -> None:
+        path = str(SHARED / "models" / f"yunet_{variant}.onnx")
+        self._network = cv2.FaceDetectorYN.create(path, "", (320, 320), lowest_score)
+
+    def __call__(self, image: np.ndarray) -> Found:
+        self._network.setInputSize(image.shape[1::-1])
+        rows = self._network.detect(_as_bgr(image))[1]
+        rows = np.empty((0, 15)) if rows is None else rows.astype(float)
+        return rows[:, 14], rows[:, :4]
+
+
+class YuNetOnOnnxRuntime:
+    STRIDES = (8, 16, 32)
+
+    def __init__(self, variant: str, lowest_score: float = LOWEST_SCORE) -> None:
+        import onnx
+        import onnxruntime
+
+        model = onnx.load(SHARED / "models" / f"yunet_{variant}.onnx")
+        del model.graph.value_info[:]
+        for tensor in (*model.graph.input, *model.graph.output):  # The file fixes 640x640.
+            for axis, dimension in enumerate(tensor.type.tensor_type.shape.dim[1:]):
+                dimension.dim_param = f"{tensor.name}_{axis}"
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        self._lowest = lowest_score
+
+    def __call__(self, image: np.ndarray) -> Found:
+        padded = cv2.copyMakeBorder(image, 0, -len(image) % 32, 0, -image.shape[1] % 32, 0)
+        outputs = self._session.run(None, {"input": cv2.dnn.blobFromImage(_as_bgr(padded))})
+        scores, boxes = [], []
+        for level, stride in enumerate(self.STRIDES):
+            score = np.sqrt(outputs[level].ravel() * outputs[3 + level].ravel())
+            cells = np.flatnonzero(score > self._lowest)
+            raw = outputs[6 + level][0, cells]
+            grid = np.column_stack(np.divmod(cells, padded.shape[1] // stride)[::-1])
+            extent = np.exp(raw[:, 2:]) * stride
+            scores.append(score[cells])
+            boxes.append(np.hstack([(grid + raw[:, :2]) * stride - extent / 2, extent]))
+        all_scores, all_boxes = np.concatenate(scores), np.vstack(boxes)
+        kept = np.array(cv2.dnn.NMSBoxes(all_boxes, all_scores, 0, 0.3), int)
+        return all_scores[kept].astype(float), all_boxes[kept]
+
+
+class ViolaJones:
+    # Its squares are wider than a face and a little shorter.
+    WIDTH, HEIGHT = 0.78, 1.05
+
+    def __init__(self) -> None:
+        self._cascade = cv2.CascadeClassifier(
+            cv2.data.haarcascades + "haarcascade_frontalface_default.xml"
+        )
+
+    def __call__(self, image: np.ndarray) -> Found:
+        squares, neighbours = self._cascade.detectMultiScale2(image, 1.15, 1, minSize=(24, 24))
+        squares, votes = np.reshape(squares, (-1, 4)).astype(float), np.ravel(neighbours)
+        extent = squares[:, 2:] * (self.WIDTH, self.HEIGHT)
+        # OpenCV's default of more than three neighbours falls at a score of 0.5.
+        return votes / (votes + 4), np.hstack(
+            [squares[:, :2] + (squares[:, 2:] - extent) / 2, extent]
+        )
+
+
+def _as_bgr(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
+
+
+class Peer:
+    """One detector on one take. It serves as a Finder too, to run behind our tracker."""
+
+    # What a look that finds nothing tells the tracker, and how near a box must be to count.
+    NOTHING, NEAR_IOU = -6.0, 0.25
+
+    def __init__(
+        self,
+        detector: Callable[[np.ndarray], Found],
+        rendering: Rendering,
+        sureness: float = 1.0,
+        bias: float = 0.0,
+    ) -> None:
+        self._detector, self._rendering = detector, rendering
+        self._sureness, self._bias = sureness, bias
+        self.cache: dict[int, Found] = {}
+
+    def find(self, surface: Surface) -> Found:
+        if surface.closed_us not in self.cache:
+            image, scale = self._rendering(surface)
+            scores, boxes = self._detector(image)
+            self.cache[surface.closed_us] = scores, boxes / scale
+        return self.cache[surface.closed_us]
+
+    def result(self, surface: Surface) -> Result:
+        found = zip(*self.find(surface), strict=True)
+        return Result(surface.closed_us, tuple(Face(0, *box, score) for score, box in found))
+
+    def search(self, surface: Surface, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scores, boxes = self.find(surface)
+        return self._sureness * logit(scores.clip(0, 0.999)) + self._bias, boxes
+
+    def check(self, surface: Surface, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_odds, found = self.search(surface, boxes)
+        answers, moved = np.full(len(boxes), self.NOTHING), boxes.copy()
+        for index, near in enumerate(
+            iou_matrix(boxes, np.ascontiguousarray(found)) > self.NEAR_IOU
+        ):
+            if near.any():
+                best = np.where(near, log_odds, -np.inf).argmax()
+                answers[index], moved[index] = log_odds[best], found[best]
+        return answers, moved
+
+
+# Chosen on the training videos by `python -m benchmarks.tune_peers`.
+RENDERINGS = {"n": Rendering(40, 1.5), "s": Rendering(40, 1.5), "viola-jones": Rendering(40, 1.5)}
+TRACKER_SCALES = {"n": (3.0, 1.0), "s": (3.0, 1.0)}
+
+
+def yunet_peer(variant: str) -> Peer:
+    return Peer(YuNet(variant), RENDERINGS[variant], *TRACKER_SCALES[variant])
+
+
+def viola_jones_peer() -> Peer:
+    return Peer(ViolaJones(), RENDERINGS["viola-jones"])

@@ -1,0 +1,67 @@
+"""Choose each peer's picture, and its scale for our tracker, on the training videos."""
+
+import itertools
+from functools import partial
+
+from benchmarks import peers
+from benchmarks.common import DATA, chosen_parts, in_parallel
+from benchmarks.contenders import run_alone, run_tracked
+from eventface import SensorSettings
+from eventface.dataset import Item, find_items
+from eventface.evaluation.metrics import measure
+from eventface.evaluation.takes import Run, in_memory, take_of_item
+
+# Every few labels of a clip are enough to rank the settings.
+LABEL_STEP = 12
+RENDERINGS = [
+    peers.Rendering(gain, blur, recent)
+    for gain, blur, recent in itertools.product((25, 50, 100, 200), (0.8, 1.3, 2.0), (0, 2))
+]
+SCALES = list(itertools.product((2.0, 4.0), (0.0, 2.0, 4.0)))
+
+
+def _detector(name: str) -> peers.ViolaJones | peers.YuNet:
+    return peers.ViolaJones() if name == "viola-jones" else peers.YuNet(name)
+
+
+def _try_renderings(name: str, item: Item) -> list[Run]:
+    take, detector = in_memory(take_of_item(item, SensorSettings())), _detector(name)
+    step = LABEL_STEP * (3 if name == "viola-jones" else 1)
+    for t_us in set(take.labels) - set(sorted(take.labels)[5::step]):
+        del take.labels[t_us]
+    return [run_alone(take, peers.Peer(detector, rendering)) for rendering in RENDERINGS]
+
+
+def _try_scales(name: str, rendering: peers.Rendering, item: Item) -> list[Run]:
+    take, detector, cache = in_memory(take_of_item(item, SensorSettings())), _detector(name), {}
+    runs = []
+    for scale in SCALES:
+        peer = peers.Peer(detector, rendering, *scale)
+        peer.cache = cache
+        runs.append(run_tracked(take, peer))
+    return runs
+
+
+def _best(choices: list, runs_by_item: list[list[Run]]) -> int:
+    scores = [measure(runs, 0.5).ap50 or 0 for runs in zip(*runs_by_item, strict=True)]
+    best = scores.index(max(scores))
+    print(
+        f"  {choices[best]}: AP50 {scores[best]:.3f} (worst choice {min(scores):.3f})", flush=True
+    )
+    return best
+
+
+def main() -> None:
+    names = chosen_parts(__doc__, list(peers.RENDERINGS))
+    items = find_items([DATA / "train" / "videos"])[::2]
+    for name in names:
+        print(name)
+        rendering = RENDERINGS[
+            _best(RENDERINGS, in_parallel(partial(_try_renderings, name), items))
+        ]
+        if name in peers.TRACKER_SCALES:
+            _best(SCALES, in_parallel(partial(_try_scales, name, rendering), items))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""The classifier of Ramesh and Yang as they describe it: thresholded KCFs on one count matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eventface.detection.boxes import boxes_of
+from eventface.detection.fft import Transform
+from eventface.detection.kcf import linear_response
+from eventface.events.features import patches
+from eventface.events.surface import Surface
+
+SIDE, FACE = 48, 36.0
+SPECTRUM_SHAPE = (1, SIDE, SIDE + 2)
+"""Complex numbers, stored as pairs of floats."""
+
+_TAPER = np.sqrt(np.outer(np.hanning(SIDE), np.hanning(SIDE))).astype(np.float32)
+
+
+class PaperFilters(NamedTuple):
+    """A learner votes for a face if its highest response passes its threshold, else against."""
+
+    spectra: np.ndarray
+    thresholds: np.ndarray
+    votes: np.ndarray
+
+
+def count_patches(surface: Surface, places: np.ndarray) -> np.ndarray:
+    """[place, 1, y, x] from the last window's counts, resized to the filters' size."""
+    assert surface.count_matrix is not None
+    cut = patches(surface.count_matrix, places, SIDE, FACE)[:, None, :, :, 0]
+    return (cut - cut.mean((2, 3), keepdims=True)) * _TAPER
+
+
+def peak_responses(transform: Transform, spectra: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """[patch, learner]"""
+    learners, peaks = spectra.view(np.complex64), np.empty((len(cut), len(spectra)), np.float32)
+    for row, patch in zip(peaks, map(transform.forward, cut), strict=True):
+        row[:] = [linear_response(transform, learner, patch).max() for learner in learners]
+    return peaks
+
+
+class PaperJudge:
+    def __init__(self, filters: PaperFilters) -> None:
+        self._filters, self._transform = filters, Transform(1, SIDE, SIDE)
+
+    def running_sums(self, cut: np.ndarray) -> np.ndarray:
+        """[patch, learner]: the sum in algorithm 1, up to each learner."""
+        spectra, thresholds, votes = self._filters
+        above = peak_responses(self._transform, spectra, cut) > thresholds
+        return np.cumsum(np.where(above, votes, -votes), axis=1)
+
+    def __call__(self, surface: Surface, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # AdaBoost's sum estimates half the log-odds.
+        return 2 * self.running_sums(count_patches(surface, places))[:, -1], boxes_of(places)

@@ -1,0 +1,36 @@
+"""The package as users get it: built from what git would commit, and run outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+def test_an_install_from_a_git_url_runs_the_demo(tmp_path):
+    copy, site = tmp_path / "copy", tmp_path / "site"
+    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout.splitlines():
+        if (ROOT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
+    for step in (("init",), ("add", "."), (*identity, "commit", "-m", "Test")):
+        run("git", *step, cwd=copy)
+    pip = (sys.executable, "-m", "pip")
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{copy.as_uri()}")
+    run(*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("eventface-*.whl"))
+
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    where = run(sys.executable, "-c", "import eventface; print(eventface.__file__)", **outside)
+    assert where.stdout.startswith(str(site))
+    assert "1 track;" in run(site / "bin" / "eventface", "demo", **outside).stderr
+    assert (tmp_path / "eventface-demo.mp4").stat().st_size > 10_000

@@ -1,0 +1,124 @@
+"""The shipped model on simulated scenes."""
+
+import itertools
+
+import numpy as np
+import pytest
+from helpers import SIZE, box_of, draw_heads, part, random_events, sway, track_scene
+
+from eventface import Detector, Settings
+from eventface.detection.boxes import iou
+from eventface.tracking.follower import Follower, follower_transform
+
+
+def finder_of(result, label):
+    """The id of the track on this face."""
+    return next((f.track_id for f in result.faces if iou(box_of(f), label[:4]) >= 0.5), None)
+
+
+def ids_in(windows):
+    return {face.track_id for result, _ in windows for face in result.faces}
+
+
+def recall(windows, after_us=200_000):
+    found = [finder_of(r, face) for r, faces in windows if r.t_us > after_us for face in faces]
+    return np.mean([track_id is not None for track_id in found])
+
+
+@pytest.mark.parametrize(
+    ("size", "height"), [(SIZE, 30), (SIZE, 70), (SIZE, 240), ((128, 128), 60), ((641, 479), 300)]
+)
+def test_faces_of_any_size_are_found(size, height):
+    windows = track_scene(lambda s: [sway(s, size[0] / 2, size[1] / 2, height)], 0.8, size)
+    assert recall(windows) > 0.9
+    assert len(ids_in(windows)) == 1
+
+
+def test_several_faces_keep_their_own_ids():
+    def heads(s):
+        return [sway(s, 60, 80, 50), sway(s + 1, 170, 160, 80), sway(s + 2, 285, 90, 60)]
+
+    windows = track_scene(heads, 1.5)
+    assert recall(windows, 400_000) > 0.95
+    assert len(ids_in(windows)) == 3
+    for person in range(3):
+        assert len({finder_of(result, faces[person]) for result, faces in windows} - {None}) == 1
+
+
+@pytest.mark.parametrize("noise_hz", [0.0, 2.0])
+def test_a_face_that_holds_still_for_ten_seconds_keeps_its_track(noise_hz):
+    windows = track_scene(
+        lambda s: [sway(min(s, 0.7) + max(s - 10.7, 0))], 11.5, shot_noise_hz=noise_hz
+    )
+    assert recall(windows) == 1
+    assert len(ids_in(windows)) == 1
+
+
+@pytest.mark.parametrize(
+    ("heads", "gone_us"),
+    [
+        (lambda s: [sway(s)] if s < 0.8 else [], 800_000),
+        (lambda s: [sway(s, 250 + 400 * max(s - 0.5, 0))], 830_000),
+        (lambda s: [sway(s, 170, 130 + 900 * max(s - 0.6, 0))], 800_000),
+    ],
+    ids=["vanishes", "walks out", "ducks"],
+)
+def test_a_face_that_leaves_loses_its_track(heads, gone_us):
+    windows = track_scene(heads, 2.0)
+    last_us = max(result.t_us for result, _ in windows if result.faces)
+    assert 500_000 < last_us <= gone_us + 300_000
+
+
+def test_a_fast_face_keeps_its_id():
+    windows = track_scene(lambda s: [(173 + 110 * np.sin(4 * s), 130, 60)], 1.6)
+    assert recall(windows) > 0.9
+    assert len(ids_in(windows)) == 1
+
+
+def test_noise_makes_no_track(rng):
+    results = Detector(SIZE).update(random_events(rng, 900_000, SIZE, 2_000_000))
+    assert len(results) == 99
+    assert not any(result.faces for result in results)
+
+
+def test_the_kcf_alone_follows_a_face():
+    def planes_with_head_at(x, y):
+        image, faces = draw_heads([(x, y, 80)], (352, 264))
+        edges = np.hypot(*np.gradient(image.astype(np.float32))) / 20
+        return np.repeat(edges[..., None], 4, axis=2), faces[0, :4]
+
+    planes, box = planes_with_head_at(150, 120)
+    follower = Follower(follower_transform(), planes, box)
+    planes, moved = planes_with_head_at(161, 113)
+    follower.follow(planes, box)
+    np.testing.assert_allclose(box, moved, atol=2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_split_into_packets_gives_the_same_rows(demo_events, demo_results, seed):
+    rng = np.random.default_rng(seed)
+    count = len(demo_events.t_us)
+    cuts = [0, *np.sort(rng.integers(count, size=10**seed - 1)), count, count]
+    detector, results = Detector(SIZE), []
+    for first, stop in itertools.pairwise(cuts):
+        results += detector.update(part(demo_events, slice(first, stop)))
+    assert results + detector.flush() == demo_results
+    assert sum(bool(result.faces) for result in results) > 70
+
+
+def test_epoch_time_gives_the_same_faces(demo_events, demo_results):
+    epoch_us = 1_700_000_000_000_000
+    results = Detector(SIZE).update(demo_events._replace(t_us=demo_events.t_us + epoch_us))
+    expected = [(result.t_us + epoch_us, result.faces) for result in demo_results[:-1]]
+    assert [(result.t_us, result.faces) for result in results] == expected
+
+
+@pytest.mark.parametrize("flip", [None, "horizontal", "vertical"])
+@pytest.mark.parametrize("rotate", [0, 90, 180, 270])
+def test_flip_and_rotate_undo_the_mounting(demo_events, demo_results, flip, rotate):
+    events = part(demo_events, demo_events.t_us < 300_000)
+    mounted = np.rot90(np.arange(346 * 260).reshape(260, 346), rotate // 90)
+    mounted = np.flip(mounted, {None: (), "horizontal": 1, "vertical": 0}[flip])
+    y, x = np.divmod(np.argsort(mounted.ravel())[events.y * 346 + events.x], mounted.shape[1])
+    detector = Detector(mounted.shape[::-1], Settings(flip=flip, rotate=rotate))
+    assert detector.update(events._replace(x=x, y=y)) == demo_results[:14]
