@@ -12,7 +12,6 @@ from eventface import SensorSettings, Settings
 from eventface.dataset import Item, find_items
 from eventface.evaluation.metrics import Figures, measure
 from eventface.evaluation.takes import Run, Take, in_memory, take_of_footage, take_of_item
-from eventface.sources import RECORDING_SUFFIXES
 
 OURS = "eventface"
 MIN_SCORE = Settings().min_score
@@ -30,12 +29,6 @@ SENSORS = {
     "640x480": {"size": "640x480"},
     "1280x720": {"size": "1280x720"},
 }
-# What two of the real files do not state.
-REAL_SETTINGS = {
-    "gen3_dot_evt2": Settings(size="640x480"),
-    "davis240_slider": Settings(size="240x180"),
-}
-
 Maker = Callable[[], Take]
 
 
@@ -118,11 +111,7 @@ def evaluation_set() -> Figures:
 
 
 def real_recordings() -> Figures:
-    paths = [path for path in sorted(DATA.glob("real/*/*")) if path.suffix in RECORDING_SUFFIXES]
-    makers = [
-        partial(take_of_item, item, SensorSettings(), REAL_SETTINGS.get(item.path.stem))
-        for item in find_items(paths)
-    ]
+    makers = [partial(take_of_item, item, SensorSettings()) for item in find_items([DATA / "real"])]
     figures = _compare(makers, whole=True)
     _report(f"Real, {len(makers)} recordings", figures)
     ours = figures[OURS]

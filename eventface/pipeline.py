@@ -5,7 +5,7 @@ from pathlib import Path
 
 from eventface.detector import Detector
 from eventface.errors import DamagedInputError
-from eventface.events.arrays import Events
+from eventface.events.arrays import Events, select
 from eventface.results import Result
 from eventface.settings import Settings
 from eventface.sources import Source, open_source
@@ -69,4 +69,4 @@ def _within_span(packets: Iterator[Events], settings: Settings) -> Iterator[Even
             if elapsed_us.min() >= settings.end_us:
                 return
             wanted &= elapsed_us < settings.end_us
-        yield Events(*(column[wanted] for column in events))
+        yield select(events, wanted)

@@ -71,6 +71,8 @@ class Settings(Frozen):
     min_face: int = Field(default=30, ge=16)
     size: SensorSize | None = None
     camera: str | None = None
+    columns: str | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
     flip: Literal["horizontal", "vertical"] | None = None
     rotate: Literal[0, 90, 180, 270] = 0
     start_us: Microseconds = Field(default=0, ge=0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import eventface
-from eventface.events.arrays import Events
+from eventface.events.arrays import join
 from eventface.sources import open_source
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -27,7 +27,7 @@ def shared():
 @pytest.fixture(scope="session")
 def demo_events():
     packets = open_source(eventface.DEMO_RECORDING).packets()
-    return Events(*map(np.concatenate, zip(*packets, strict=True)))
+    return join(packets)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import numpy as np
 import skimage.data
 
 from eventface import Detector, SensorSettings
-from eventface.events.arrays import Events, as_events
+from eventface.events.arrays import as_events, select
 from eventface.labels import FACE_VALUES
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
@@ -28,14 +28,6 @@ def random_events(rng, count, size, duration_us, start_us=0):
     t_us = np.sort(rng.integers(duration_us, size=count)) + start_us
     x, y = (rng.integers(side, size=count) for side in size)
     return as_events((t_us, x, y, rng.integers(2, size=count)))
-
-
-def part(events, index):
-    return Events(*(column[index] for column in events))
-
-
-def join(packets):
-    return Events(*map(np.concatenate, zip(*packets, strict=True)))
 
 
 def draw_heads(heads, size=SIZE):
@@ -88,7 +80,7 @@ def write_aedat4(path, events, size=SIZE, compression="LZ4", per_packet=5000):
     config = writer_class.EventOnlyConfig("TEST", size, getattr(dv.CompressionType, compression))
     writer = writer_class(str(path), config)
     for first in range(0, len(events.t_us), per_packet):
-        writer.writeEventPacket(event_packet(part(events, slice(first, first + per_packet))))
+        writer.writeEventPacket(event_packet(select(events, slice(first, first + per_packet))))
     del writer
     return path
 

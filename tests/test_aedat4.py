@@ -4,10 +4,10 @@ import aedat
 import dv_processing as dv
 import numpy as np
 import pytest
-from helpers import SIZE, assert_same_events, join, part, random_events, write_aedat4
+from helpers import SIZE, assert_same_events, random_events, write_aedat4
 
 from eventface import DamagedInputError, EventfaceError, Settings
-from eventface.events.arrays import as_events
+from eventface.events.arrays import as_events, join, select
 from eventface.sources import open_source
 
 
@@ -85,7 +85,7 @@ def test_a_cut_file_gives_its_whole_packets(tmp_path, rng):
     path = write_aedat4(tmp_path / "a.aedat4", events)
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * 0.55)])
     read, message = read_damaged(path)
-    assert_same_events(read, part(events, slice(25_000)))
+    assert_same_events(read, select(events, slice(25_000)))
     assert "cut short" in message
 
 
@@ -98,7 +98,7 @@ def test_reading_goes_on_past_a_ruined_packet(tmp_path, rng, compression):
     data[first_packet : first_packet + 40] = b"\xff" * 40
     path.write_bytes(data)
     read, message = read_damaged(path)
-    assert_same_events(read, part(events, slice(5000, None)))
+    assert_same_events(read, select(events, slice(5000, None)))
     assert f"lost bytes {first_packet} to" in message
 
 

@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import join, part, random_events
+from helpers import random_events
 from scipy import ndimage
 
 from eventface.events import denoise, features, memory, regions
-from eventface.events.arrays import as_events
+from eventface.events.arrays import as_events, join, select
 from eventface.events.counts import TILE, Counts
 from eventface.events.denoise import Denoiser
 from eventface.events.resample import resample
@@ -97,7 +97,7 @@ def test_noise_is_measured_and_mostly_removed(rng, noise_hz):
     hot = random_events(rng, 1000, (1, 1), 2_000_000)
     events = join([noise, hot._replace(x=hot.x + 50, y=hot.y + 60)])
     surface = Surface(size, 20_000)
-    ordered = part(events, np.argsort(events.t_us))
+    ordered = select(events, np.argsort(events.t_us))
     passed = sum(surface.activity.sum() for _ in surface.play([ordered]))
     assert surface.denoiser.noise_hz == pytest.approx(noise_hz, rel=0.3)
     assert passed < 0.3 * len(noise.t_us)

@@ -2,10 +2,11 @@ import cv2
 import dv_processing as dv
 import numpy as np
 import pytest
-from helpers import assert_same_events, astronaut, join, scene, sway, write_labelled_video
+from helpers import assert_same_events, astronaut, scene, sway, write_labelled_video
 
 import eventface
 from eventface import SensorSettings
+from eventface.events.arrays import join
 from eventface.labels import read_labels
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film

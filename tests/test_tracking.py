@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import SIZE, box_of, draw_heads, part, random_events, sway, track_scene
+from helpers import SIZE, box_of, draw_heads, random_events, sway, track_scene
 
 from eventface import Detector, Settings
 from eventface.detection.boxes import iou
+from eventface.events.arrays import select
 from eventface.tracking.follower import Follower, follower_transform
 
 
@@ -101,7 +102,7 @@ def test_any_split_into_packets_gives_the_same_rows(demo_events, demo_results, s
     cuts = [0, *np.sort(rng.integers(count, size=10**seed - 1)), count, count]
     detector, results = Detector(SIZE), []
     for first, stop in itertools.pairwise(cuts):
-        results += detector.update(part(demo_events, slice(first, stop)))
+        results += detector.update(select(demo_events, slice(first, stop)))
     assert results + detector.flush() == demo_results
     assert sum(bool(result.faces) for result in results) > 70
 
@@ -116,7 +117,7 @@ def test_epoch_time_gives_the_same_faces(demo_events, demo_results):
 @pytest.mark.parametrize("flip", [None, "horizontal", "vertical"])
 @pytest.mark.parametrize("rotate", [0, 90, 180, 270])
 def test_flip_and_rotate_undo_the_mounting(demo_events, demo_results, flip, rotate):
-    events = part(demo_events, demo_events.t_us < 300_000)
+    events = select(demo_events, demo_events.t_us < 300_000)
     mounted = np.rot90(np.arange(346 * 260).reshape(260, 346), rotate // 90)
     mounted = np.flip(mounted, {None: (), "horizontal": 1, "vertical": 0}[flip])
     y, x = np.divmod(np.argsort(mounted.ravel())[events.y * 346 + events.x], mounted.shape[1])

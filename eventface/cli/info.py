@@ -13,6 +13,8 @@ def info(
     source: Annotated[str, Argument(metavar="SOURCE", help="A recording.")],
     size: options.Size = None,
     camera: options.Camera = None,
+    columns: options.Columns = None,
+    time_unit: options.TimeUnit = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show a recording's streams, size, duration, rate, hot pixels and damage."""
@@ -22,7 +24,9 @@ def info(
     from eventface.sources import open_source
     from eventface.summary import summarise
 
-    settings = options.build_settings(eventface.Settings, None, size=size, camera=camera)
+    settings = options.build_settings(
+        eventface.Settings, None, size=size, camera=camera, columns=columns, time_unit=time_unit
+    )
     summary = summarise(open_source(source, settings))
     lines = {
         "source": summary.name + " (simulated)" * summary.simulated,

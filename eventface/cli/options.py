@@ -23,6 +23,10 @@ MinScore = Annotated[float | None, Option(help="Lowest score reported, 0 to 1.  
 MinFace = Annotated[int | None, Option(help="Smallest face height in pixels.  [default: 30]")]
 Size = Annotated[str | None, Option(metavar="WxH", help="Sensor size, for files that state none.")]
 Camera = Annotated[str | None, Option(metavar="NAME", help="Which camera, in a file with several.")]
+Columns = Annotated[str | None, Option(metavar="t,x,y,p", help="Order of a table's columns.")]
+TimeUnit = Annotated[
+    str | None, Option(metavar="UNIT", help="Of a table's times: s, ms, us or ns.")
+]
 
 
 def build_settings(kind: type[Kind], config: Path | None, **options: Any) -> Kind:

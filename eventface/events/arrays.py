@@ -1,6 +1,7 @@
 """Events as four columns, the one form that the kernels are compiled for."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +23,18 @@ class Events(NamedTuple):
     on: np.ndarray  # bool
 
 
-def as_events(events: Events | np.ndarray) -> Events:
-    """Take a structured array from aedat, dv-processing or faery, or four columns."""
+def select(events: Events, index: slice | np.ndarray) -> Events:
+    return Events(*(column[index] for column in events))
+
+
+def join(packets: Iterable[Events]) -> Events:
+    return Events(*map(np.concatenate, zip(*packets, strict=True)))
+
+
+def as_events(events: Any) -> Events:
+    """Take (t, x, y, polarity) columns, a structured array, or an EventStore of dv-processing."""
+    if hasattr(events, "numpy"):
+        events = events.numpy()
     t_us, x, y, polarity = map(np.asarray, events if isinstance(events, tuple) else _fields(events))
     if t_us.ndim != 1 or not t_us.shape == x.shape == y.shape == polarity.shape:
         raise EventfaceError("events need four one-dimensional columns of the same length")

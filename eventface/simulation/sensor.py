@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from eventface.events.arrays import Events
+from eventface.events.arrays import Events, join
 from eventface.jit import kernel
 from eventface.settings import SensorSettings
 
@@ -56,7 +56,7 @@ class Sensor:
             end_us = start_us + (t_us - start_us) * step // steps
             scene = before + (after - before) * (step / steps) + self._flicker(end_us)
             parts.append(self._step(scene, end_us))
-        return Events(*map(np.concatenate, zip(*parts, strict=True)))
+        return join(parts)
 
     def _flicker(self, t_us: int) -> float:
         phase = t_us * self._settings.flicker_hz / 1e6 % 1

@@ -1,15 +1,39 @@
 """Where events come from."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
 from eventface.errors import EventfaceError
 from eventface.events.arrays import Events, Size
 from eventface.settings import Settings
-from eventface.sources.aedat4 import Aedat4File
 
-RECORDING_SUFFIXES = {".aedat4"}
+# A file's first bytes decide its format, and its extension where they say nothing.
+_BY_MAGIC = {
+    b"#!AER-DAT4.": "aedat4.Aedat4File",
+    b"#!AER-DAT3.1": "jaer.Aedat3File",
+    b"#!AER-DAT2.": "jaer.Aedat2File",
+    b"Event Stream": "prophesee.EventStreamFile",
+    b"\x93NUMPY": "arrays.NpyFile",
+    b"\x89HDF": "arrays.Hdf5File",
+}
+_BY_SUFFIX = {
+    ".aedat4": "aedat4.Aedat4File",
+    ".aedat": "aedat4.Aedat4File",
+    ".raw": "prophesee.RawFile",
+    ".dat": "prophesee.DatFile",
+    ".es": "prophesee.EventStreamFile",
+    ".bin": "prophesee.NCaltechFile",
+    ".npy": "arrays.NpyFile",
+    ".npz": "arrays.NpzFile",
+    ".h5": "arrays.Hdf5File",
+    ".hdf5": "arrays.Hdf5File",
+    ".txt": "text.TextFile",
+    ".tsv": "text.TextFile",
+    ".csv": "text.TextFile",
+}
+RECORDING_SUFFIXES = set(_BY_SUFFIX)
 
 
 class Source(Protocol):
@@ -26,11 +50,17 @@ class Source(Protocol):
 
 
 def open_source(source: str | Path, settings: Settings | None = None) -> Source:
-    settings = settings or Settings()
-    opened = Aedat4File(Path(source), settings.camera)
-    if settings.size not in (None, opened.size):
+    path = Path(source)
+    try:
+        with path.open("rb") as file:
+            start = file.read(max(map(len, _BY_MAGIC)))
+    except OSError as error:
+        raise EventfaceError(f"{path}: {error.strerror}") from error
+    reader = next((name for magic, name in _BY_MAGIC.items() if start.startswith(magic)), None)
+    reader = reader or _BY_SUFFIX.get(path.suffix.lower())
+    if reader is None:
         raise EventfaceError(
-            f"{source}: the file states a sensor of {opened.size[0]}x{opened.size[1]}; "
-            "leave the size out"
+            f"{path}: not an event recording; the formats are {' '.join(_BY_SUFFIX)}"
         )
-    return opened
+    module, name = reader.split(".")
+    return getattr(import_module(f"{__name__}.{module}"), name)(path, settings or Settings())

@@ -42,6 +42,9 @@ class Header:
     """Where the packets end and their index begins; -1 if the file was never closed."""
     streams: dict[int, StreamInfo]
 
+    def stream_names(self) -> list[str]:
+        return [f"{stream.name} ({stream.camera})" for _, stream in sorted(self.streams.items())]
+
 
 class _Table:
     def __init__(self, buffer: bytes | memoryview) -> None:
@@ -126,3 +129,16 @@ def _packet_table(data: bytes, kind: str) -> _Table:
 
 def parse_events(data: bytes) -> Events:
     return as_events(_packet_table(data, EVENTS).vector(0, DV_EVENT))
+
+
+def choose_events(header: Header, camera: str | None) -> int:
+    streams = {id_: s for id_, s in header.streams.items() if s.kind == EVENTS}
+    if not streams:
+        raise ValueError("it holds no events")
+    names = {id_: (s.camera, f"{s.camera}/{s.name}") for id_, s in streams.items()}
+    chosen = [id_ for id_ in streams if camera in (None, *names[id_])]
+    if len(chosen) != 1:
+        cameras = [short for short, _ in names.values()]
+        choices = [short if cameras.count(short) == 1 else full for short, full in names.values()]
+        raise ValueError(f"choose its events with --camera, one of: {', '.join(choices)}")
+    return chosen[0]

@@ -1,0 +1,149 @@
+"""What every file format shares: opening, the sensor's size, damage and progress."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from eventface.errors import EventfaceError
+from eventface.events.arrays import Events, Size, check_size
+from eventface.settings import Settings
+from eventface.sources.clock import without_stray_times
+from eventface.sources.damage import DamageLog
+
+EVENTS_PER_PACKET = 16_384
+SENSOR_SIZES = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (640, 480), (1280, 720))
+# A file that states no size is searched for events at a known sensor's far edges.
+EVENTS_SURVEYED, EDGE_PX = 4_000_000, 3
+_LONGEST_HEADER_LINE, _MOST_HEADER_LINES = 2**16, 2**16
+
+
+class EventFile:
+    """A format gives `read_header` and `decode`. Both raise ValueError on bad data."""
+
+    cropped = False
+    """Whether the format holds cut-outs, whose size is just what their events span."""
+    simulated = False
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.name, self.path, self.settings = str(path), path, settings
+        self.streams = ["events"]
+        self._file: BinaryIO | None = None
+        try:
+            with path.open("rb") as file:
+                self.length = path.stat().st_size
+                if not self.length:
+                    raise ValueError("the file is empty")
+                stated = self.read_header(file)
+                self.data_start = file.tell()
+            if stated and settings.size not in (None, stated):
+                raise ValueError(f"it states a sensor of {stated[0]}x{stated[1]}; leave --size out")
+            self.size = stated or settings.size or self._survey_size()
+            check_size(self.size)
+        except OSError as error:
+            raise EventfaceError(f"{path}: {error.strerror or error}") from error
+        except (ValueError, EventfaceError) as error:
+            raise EventfaceError(f"{path}: {error}") from error
+
+    def read_header(self, file: BinaryIO) -> Size | None:
+        """Leave the file at its first event, and return the size that it states."""
+        return None
+
+    def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
+        raise NotImplementedError
+
+    def packets(self) -> Iterator[Events]:
+        damage = DamageLog(self.name)
+        yield from without_stray_times(self._decode_all(damage), damage)
+        damage.raise_if_any()
+
+    def fraction_read(self) -> float | None:
+        return None if self._file is None or self._file.closed else self._file.tell() / self.length
+
+    def _decode_all(self, damage: DamageLog) -> Iterator[Events]:
+        count = 0
+        try:
+            with self.path.open("rb") as self._file:
+                self._file.seek(self.data_start)
+                for events in self.decode(self._file, damage):
+                    count += events.t_us.size
+                    yield events
+        except (OSError, ValueError) as error:
+            damage.add(f"nothing could be read after event {count}: {error}")
+
+    def _survey_size(self) -> Size:
+        columns, rows, count = np.zeros(2**16, int), np.zeros(2**16, int), 0
+        for events in self._decode_all(DamageLog(self.name)):
+            columns += np.bincount(events.x.clip(0, 2**16 - 1), minlength=2**16)
+            rows += np.bincount(events.y.clip(0, 2**16 - 1), minlength=2**16)
+            if (count := count + events.x.size) >= EVENTS_SURVEYED:
+                break
+        # A few damaged coordinates must not decide it.
+        strays = count // 20_000
+        for width, height in () if self.cropped else SENSOR_SIZES:
+            inside = columns[width:].sum() <= strays and rows[height:].sum() <= strays
+            if (
+                inside
+                and columns[width - EDGE_PX : width].any()
+                and rows[height - EDGE_PX : height].any()
+            ):
+                return width, height
+        width, height = (int(np.flatnonzero(used).max(initial=0)) + 1 for used in (columns, rows))
+        if self.cropped:
+            return width, height
+        raise ValueError(
+            f"it states no sensor size, and its events span {width}x{height}; give --size"
+        )
+
+
+def read_comment_lines(file: BinaryIO, mark: bytes, *last_lines: str) -> list[str]:
+    """A text header before binary data, whose first byte may happen to be the mark."""
+    lines: list[str] = []
+    while len(lines) < _MOST_HEADER_LINES and not (lines and lines[-1] in last_lines):
+        start, line = file.tell(), file.readline(_LONGEST_HEADER_LINE)
+        is_text = line.endswith(b"\n") and all(byte >= 32 or byte in b"\t\r\n" for byte in line)
+        if not (line.startswith(mark) and is_text and line[:4].isascii()):
+            file.seek(start)
+            break
+        lines.append(line[len(mark) :].decode("latin-1").strip())
+    return lines
+
+
+def read_records(file: BinaryIO, record: np.dtype, damage: DamageLog) -> Iterator[np.ndarray]:
+    """Fixed-size records to the end of the file, less the zeros that a crash leaves there."""
+    start, end = file.tell(), file.seek(0, 2)
+    filled = _end_of_data(file, start, end)
+    whole = start + (end - start) // record.itemsize * record.itemsize
+    stop = min(start + -(-(filled - start) // record.itemsize) * record.itemsize, whole)
+    file.seek(start)
+    while (left := stop - file.tell()) > 0:
+        yield np.frombuffer(file.read(min(left, EVENTS_PER_PACKET * record.itemsize)), record)
+    if stop < end:
+        cause = "are zeros" if stop < whole else "are a record cut short"
+        damage.add(f"bytes {stop} to {end} {cause}")
+
+
+def _end_of_data(file: BinaryIO, start: int, end: int) -> int:
+    while end > start:
+        begin = file.seek(max(end - 2**16, start))
+        if data := file.read(end - begin).rstrip(b"\0"):
+            return begin + len(data)
+        end = begin
+    return start
+
+
+class Unwrapper:
+    """Continues a 32-bit microsecond clock, which wraps round every 72 minutes."""
+
+    def __init__(self) -> None:
+        self._last: int | None = None
+
+    def __call__(self, t_us: np.ndarray) -> np.ndarray:
+        if not t_us.size:
+            return t_us.astype(np.int64)
+        # Relative to a median, so that one damaged time cannot shift all that follow.
+        anchor = int(np.median(t_us[:5])) if self._last is None else self._last
+        unwrapped = anchor + (t_us.astype(np.int64) - anchor).astype(np.int32).astype(np.int64)
+        self._last = int(np.median(unwrapped[-5:]))
+        return unwrapped
