@@ -30,7 +30,7 @@ def train(
         int | None, Option(help="Steps of joint fitting.  [default: by the data]")
     ] = None,
     filters: Annotated[
-        int | None, Option(help="Rounds of boosting.  [default: 16; paper: 50]")
+        int | None, Option(help="Rounds of boosting.  [default: 32; paper: 50]")
     ] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     config: options.Config = None,

@@ -25,16 +25,23 @@ def face_sizes(size: Size, min_face: float) -> list[float]:
     return [min_face * SCALE_STEP**step for step in range(steps + 1)]
 
 
+def cells_to_scan(size: Size, face: float) -> float:
+    cell = face / FACE_CELLS
+    return (size[0] / cell + WINDOW_CELLS) * (size[1] / cell + WINDOW_CELLS)
+
+
 class Scanner:
     def __init__(self, cascade: Cascade) -> None:
         self._cascade = cascade
         self._first_filter = BlockCorrelator(cascade.filters[0])
+        self.cells_scanned = 0
+        """By the last call."""
 
     def propose(
         self, planes: np.ndarray, active: np.ndarray, sizes: Iterable[float], most: int
     ) -> np.ndarray:
         """Rows of (centre x, centre y, size, score) for distinct places, best first."""
-        table = summed_area(active)
+        table, self.cells_scanned = summed_area(active), 0
         found = [np.empty((0, 4))]
         if table[-1, -1]:
             found += [self._scan_scale(planes, table, size) for size in sizes]
@@ -48,6 +55,7 @@ class Scanner:
         left, top = (first_column - WINDOW_CELLS / 2) * cell, (first_row - WINDOW_CELLS / 2) * cell
         rows, columns = wanted.shape[0] + WINDOW_CELLS - 1, wanted.shape[1] + WINDOW_CELLS - 1
         features = cell_features(planes, left, top, cell, rows, columns)
+        self.cells_scanned += rows * columns
         response = self._first_filter.correlate(features, wanted)
         peaks = score_peaks(features, response, wanted, *self._cascade)
         return _as_places(peaks, first_column, first_row, size)

@@ -54,3 +54,9 @@ def events_per_pixel(tile_net: np.ndarray, x: float, y: float, w: float, h: floa
     left, right = tile_span(x, x + w, tile_net.shape[1])
     tiles = max((bottom - top) * (right - left), 1)
     return tile_net[top:bottom, left:right].sum() / (tiles * TILE * TILE)
+
+
+def clear_tiles(tiles: np.ndarray, x: float, y: float, w: float, h: float) -> None:
+    tiles[
+        slice(*tile_span(y, y + h, tiles.shape[0])), slice(*tile_span(x, x + w, tiles.shape[1]))
+    ] = 0

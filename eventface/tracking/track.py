@@ -10,9 +10,9 @@ from eventface.tracking.follower import Follower
 # Evidence is the sum of the log-odds above NEUTRAL. A look counts in full only if this much time
 # has passed and this many events per pixel have come: the same surface twice proves nothing.
 FULL_LOOK_US, FULL_LOOK_ACTIVITY = 40_000, 0.03
-NEUTRAL, CONFIRMING_EVIDENCE, REFUTING_EVIDENCE = 0.5, 4.0, -5.0
+NEUTRAL, CONFIRMING_EVIDENCE, REFUTING_EVIDENCE = 3.0, 3.0, -8.0
 # A confirmed face is allowed to look much worse than a new one.
-STILL_A_FACE = -2.0
+STILL_A_FACE = -3.0
 # A face cannot leave without making events. Fewer per pixel than this are a blink or noise.
 LEAVING_ACTIVITY = 0.25
 UNEXPLAINED_FADE_US = 2_000_000
@@ -21,6 +21,8 @@ DOUBT_US = 200_000
 TENTATIVE_US, HIDDEN_US = 400_000, 1_500_000
 # How far a sure look moves the box's centre and its size.
 CENTRE_GAIN, SIZE_GAIN = 0.7, 0.35
+# The log-odds at which a look moves them half as far. A half-hidden face gives poor boxes.
+TRUSTED_CENTRE, TRUSTED_SIZE = 0.0, 2.5
 LEVEL_GAIN = 0.35
 
 
@@ -31,7 +33,6 @@ def _sigmoid(value: float) -> float:
 @dataclass(eq=False)
 class Track:
     box: np.ndarray
-    follower: Follower
     log_odds: float
     """Of the last look."""
     level: float
@@ -40,6 +41,8 @@ class Track:
     looked_us: int
     seen_us: int
     track_id: int | None = None
+    follower: Follower | None = None
+    """Only a confirmed track is worth one."""
     confirmed: bool = False
     was_confirmed: bool = False
     fresh_activity: float = 0.0
@@ -49,8 +52,8 @@ class Track:
     doubted_us: int | None = None
 
     @classmethod
-    def begin(cls, box: np.ndarray, follower: Follower, log_odds: float, t_us: int) -> "Track":
-        track = cls(box, follower, log_odds, log_odds, log_odds - NEUTRAL, t_us, t_us)
+    def begin(cls, box: np.ndarray, log_odds: float, t_us: int) -> "Track":
+        track = cls(box, log_odds, log_odds, log_odds - NEUTRAL, t_us, t_us)
         track._confirm_if_proven()
         return track
 
@@ -76,8 +79,9 @@ class Track:
         self.evidence = min(
             max(self.evidence, log_odds - NEUTRAL, REFUTING_EVIDENCE), CONFIRMING_EVIDENCE
         )
-        trust = _sigmoid(log_odds - STILL_A_FACE)
-        growth = (box[2:] - self.box[2:]) * (trust * SIZE_GAIN)
+        trust = _sigmoid(log_odds - TRUSTED_CENTRE) if self.confirmed else 1.0
+        size_trust = _sigmoid(log_odds - TRUSTED_SIZE) if self.confirmed else 1.0
+        growth = (box[2:] - self.box[2:]) * (size_trust * SIZE_GAIN)
         shift = (box[:2] - self.box[:2] + (box[2:] - self.box[2:]) / 2) * (trust * CENTRE_GAIN)
         self.box[:2] += shift - growth / 2
         self.box[2:] += growth
@@ -86,6 +90,11 @@ class Track:
             self._confirm_if_proven()
         elif self.doubted_us is None and self.unexplained > LEAVING_ACTIVITY:
             self.doubted_us = t_us
+
+    def move_to(self, log_odds: float, box: np.ndarray, t_us: int) -> None:
+        """Take over a better box for the same face."""
+        self.box, self.follower = box, None
+        self.observe(log_odds, box, t_us)
 
     def survives(self, t_us: int) -> bool:
         """Let time pass. A confirmed track in a silent region lasts for ever."""
@@ -99,7 +108,8 @@ class Track:
 
     def hide(self, t_us: int) -> None:
         self.confirmed, self.seen_us, self.evidence = False, t_us, min(self.evidence, 0)
+        self.follower = None
 
     def _confirm_if_proven(self) -> None:
-        if self.evidence >= (NEUTRAL if self.was_confirmed else CONFIRMING_EVIDENCE):
+        if self.evidence >= (0 if self.was_confirmed else CONFIRMING_EVIDENCE):
             self.confirmed = self.was_confirmed = True

@@ -14,10 +14,10 @@ from eventface.tracking.track import Track
 
 # Periods are times, not windows, so that short windows cost little and change little.
 LOOK_US = 40_000
-SCAN_US, SCAN_WHILE_TRACKING_US = 40_000, 160_000
+SCAN_US = 40_000
 # A track is left where it is until its box has had this many events.
 FEWEST_EVENTS = 10
-WORTH_TRACKING = -3.0
+WORTH_TRACKING = -1.5
 # Two boxes are on the same face when this much of the smaller lies in the larger.
 SAME_FACE_COVER = 0.6
 # A hidden track is taken up again by a face that overlaps it this much.
@@ -40,15 +40,16 @@ class Tracker:
     def step(self, surface: Surface, t_us: int, *, may_scan: bool = True) -> tuple[Face, ...]:
         if self._clock_starts != surface.clock_starts:
             self._clock_starts = surface.clock_starts
-            self._tracks, self._scanned_us = [], t_us - SCAN_WHILE_TRACKING_US
+            self._tracks, self._scanned_us = [], t_us - SCAN_US
         self._t_us = t_us
         self._follow(surface)
-        tracking = any(track.confirmed for track in self._tracks)
-        period_us = SCAN_WHILE_TRACKING_US if tracking else SCAN_US
-        if may_scan and t_us - self._scanned_us >= period_us:
+        if may_scan and t_us - self._scanned_us >= SCAN_US:
             self._scanned_us = t_us
             self._scan(surface)
         self._prune(surface)
+        for track in self._tracks:
+            if track.confirmed and not track.follower:
+                track.follower = Follower(self._transform, surface.planes, track.box)
         return self._report()
 
     def _follow(self, surface: Surface) -> None:
@@ -58,7 +59,7 @@ class Tracker:
             track.feel(surface.activity_in(x, y, w, h), surface.window_us)
             if track.fresh_activity * w * h < FEWEST_EVENTS:
                 continue
-            if track.confirmed:
+            if track.follower:
                 track.follower.follow(surface.planes, track.box)
             if self._t_us - track.looked_us >= LOOK_US:
                 due.append(track)
@@ -66,11 +67,15 @@ class Tracker:
             judged = self._finder.check(surface, np.array([track.box for track in due]))
             for track, log_odds, box in zip(due, *judged, strict=True):
                 track.observe(float(log_odds), box, self._t_us)
-                if track.confirmed:
+                if track.follower:
                     track.follower.learn(surface.planes, track.box)
 
     def _scan(self, surface: Surface) -> None:
-        known = [track.box for track in self._tracks if track.log_odds > lifetime.NEUTRAL]
+        known = [
+            track.box
+            for track in self._tracks
+            if track.confirmed and track.log_odds > lifetime.NEUTRAL
+        ]
         all_log_odds, boxes = self._finder.search(surface, np.reshape(known, (-1, 4)))
         for index in np.argsort(-all_log_odds, kind="stable"):
             log_odds, box = float(all_log_odds[index]), boxes[index].copy()
@@ -78,14 +83,11 @@ class Tracker:
                 break
             owner = self._owner_of(box)
             if owner is None:
-                follower = Follower(self._transform, surface.planes, box)
-                self._tracks.append(Track.begin(box, follower, log_odds, self._t_us))
+                self._tracks.append(Track.begin(box, log_odds, self._t_us))
             elif log_odds > max(
                 owner.log_odds + 1, lifetime.NEUTRAL if owner.confirmed else -np.inf
             ):
-                owner.box = box
-                owner.observe(log_odds, box, self._t_us)
-                owner.follower = Follower(self._transform, surface.planes, box)
+                owner.move_to(log_odds, box, self._t_us)
 
     def _owner_of(self, box: np.ndarray) -> Track | None:
         """The track that a detection belongs to."""
@@ -118,8 +120,7 @@ class Tracker:
             if rival is None:
                 kept.append(track)
             elif track.log_odds > max(rival.log_odds + 1, lifetime.NEUTRAL):
-                rival.box = track.box
-                rival.observe(track.log_odds, track.box, self._t_us)
+                rival.move_to(track.log_odds, track.box, self._t_us)
         self._tracks = kept
 
     def _report(self) -> tuple[Face, ...]:

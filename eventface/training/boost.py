@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
+from scipy.special import expit
 
 from eventface.detection.boxes import places_of
 from eventface.detection.cascade import Cascade
+from eventface.detection.layers import Layer
 from eventface.events.features import (
     CHANNELS,
     FACE_CELLS,
@@ -15,6 +17,7 @@ from eventface.events.features import (
     cell_features,
 )
 from eventface.training import mining
+from eventface.training.gradients import descend
 from eventface.training.snapshots import Snapshot
 from eventface.training.workers import Workers
 
@@ -26,6 +29,7 @@ BACKGROUNDS_PER_SNAPSHOT = 5
 MINING_ROUNDS = (1, 4, 12)
 SAMPLES_PER_FIT = 40_000
 RIDGE = 0.01
+REFITS, REFIT_STEPS, REFIT_BATCH, REFIT_RATE = 2, 2000, 256, 0.02
 # A weak filter's response is scaled so that this share of the samples is clipped.
 CLIPPED_SHARE = 0.3
 # The share of training faces that the first floor drops, and that all the floors drop together.
@@ -71,7 +75,42 @@ def train_cascade(
             rows = np.vstack([rows, _background_rows(snapshots, cascade, workers, rng)])
         cascade = _add_filter(cascade, rows, len(faces), workers, rng)
         workers.progress("Boosting filters", done + 1, rounds)
-    return cascade
+    for _ in range(REFITS if rounds > 1 else 0):
+        cascade = _refit_jointly(cascade, rows, len(faces), workers, rng)
+        rows = np.vstack([rows, _background_rows(snapshots, cascade, workers, rng)])
+    return _refit_jointly(cascade, rows, len(faces), workers, rng) if rounds > 1 else cascade
+
+
+def _refit_jointly(
+    cascade: Cascade, rows: np.ndarray, faces: int, workers: Workers, rng: np.random.Generator
+) -> Cascade:
+    """Greedy rounds stall, so the votes and all filters but the scan's are refitted together."""
+    mean, count = rows[:: len(rows) // 5000 + 1].mean(0), len(cascade.votes)
+    weights = cascade.filters.reshape(count, -1).T.copy()
+    bank = Layer(weights, cascade.biases + mean @ weights, 1)
+    first, first_bias = weights[:, 0].copy(), bank.bias[0]
+    votes, offset = np.maximum(cascade.votes, 0.3), 0.0
+    velocity = np.zeros((len(weights) + 1, count), np.float32)
+    truth = np.repeat([1, 0], REFIT_BATCH).astype(np.float32)
+    steps = min(REFIT_STEPS, faces)
+    for step in range(steps):
+        picked = np.r_[
+            rng.integers(faces, size=REFIT_BATCH), rng.integers(faces, len(rows), REFIT_BATCH)
+        ]
+        batch = rows[picked] - mean
+        responses = batch @ weights + bank.bias
+        answers = np.clip(responses, -1, 1)
+        errors = (expit(answers @ votes + offset) - truth) / len(batch)
+        upstream = errors[:, None] * votes * (np.abs(responses) < 1)
+        left = 1 - step / steps
+        descend(bank, np.vstack([batch.T @ upstream, upstream.sum(0)]), velocity, REFIT_RATE * left)
+        weights[:, 0], bank.bias[0] = first, first_bias
+        votes = np.maximum(votes - 0.1 * left * (errors @ answers), 0.01)
+        offset -= 0.3 * left * errors.sum()
+        workers.progress("Refitting filters", step + 1, steps)
+    filters = np.ascontiguousarray(weights.T).reshape(cascade.filters.shape)
+    refitted = Cascade(filters, bank.bias - mean @ weights, votes, cascade.floors)
+    return refitted._replace(floors=_floors(_running_scores(refitted, rows[:faces])))
 
 
 def _running_scores(cascade: Cascade, rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Fitting the last stage's layers of filters jointly, on faces and mined background."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +19,15 @@ from eventface.training.snapshots import Snapshot
 from eventface.training.workers import Workers
 
 # (side, filters, stride) of each layer. Together they reduce a patch to one position.
-SHAPES = ((4, 16, 2), (3, 32, 2), (3, 48, 1), (3, 64, 2), (4, 96, 1), (1, LANES, 1))
+SHAPES = ((4, 16, 2), (3, 32, 2), (3, 64, 1), (3, 96, 2), (4, 128, 1), (1, LANES, 1))
 # A step is SHARDS batches, worked on side by side, of so many faces and background places.
 SHARDS, FACES, BACKGROUNDS = 4, 28, 36
-LEARNING_RATE, WARM_UP_STEPS = 0.012, 100
+# The rate rises over the first steps, and falls to zero over this last share of them.
+LEARNING_RATE, WARM_UP_STEPS, DECAY_SHARE = 0.008, 100, 0.9
 BOX_WEIGHT = 1.0
 PROPOSALS, RANDOM_PLACES = 9, 1
 # Background is drawn in proportion to its last score plus this, so that all of it recurs.
-EASY_WEIGHT = 0.03
+EASY_WEIGHT, UNSEEN_SCORE = 0.025, 0.3
 STEPS_PER_DRAW = 250
 
 
@@ -45,42 +48,45 @@ def random_layers(rng: np.random.Generator) -> list[Layer]:
     return layers
 
 
-def fit_layers(
-    layers: Sequence[Layer],
-    snapshots: Sequence[Snapshot],
-    cascade: Cascade,
-    steps: int,
-    rate: float,
-    workers: Workers,
-    rng: np.random.Generator,
-    checkpoint: Callable[[], None],
-) -> None:
-    """Improve `layers` in place."""
-    faces = _gather([snapshot.faces for snapshot in snapshots])
-    background = _mine(snapshots, cascade, workers, rng)
-    scores = np.full(len(background.places), 0.3)
-    velocities = [
-        np.zeros((layer.weights[..., 0].size + 1, layer.bias.size), np.float32) for layer in layers
-    ]
+class JointFit:
+    """Improves layers in place, over rounds that may each bring new snapshots."""
 
-    def run(shard: tuple) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        return _shard_gradients(layers, snapshots, faces, background, *shard)
+    def __init__(self, layers: Sequence[Layer], steps: int, rate: float, workers: Workers) -> None:
+        self._layers, self._steps, self._rate, self._workers = layers, steps, rate, workers
+        self._done = 0
+        self._velocities = [
+            np.zeros((layer.weights[..., 0].size + 1, layer.bias.size), np.float32)
+            for layer in layers
+        ]
 
-    for step in range(steps):
-        if step % STEPS_PER_DRAW == 0:
+    def run_until(
+        self, stop: int, snapshots: Sequence[Snapshot], cascade: Cascade, rng: np.random.Generator
+    ) -> Iterator[None]:
+        """Take the steps up to `stop`, yielding now and then for a checkpoint."""
+        faces = _gather([snapshot.faces for snapshot in snapshots])
+        background = _mine(snapshots, cascade, self._workers, rng)
+        scores = np.full(len(background.places), UNSEEN_SCORE)
+        run_shard = partial(_shard_gradients, self._layers, snapshots, faces, background)
+        while self._done < stop:
             odds = (scores + EASY_WEIGHT) / (scores + EASY_WEIGHT).sum()
-            drawn = rng.choice(len(scores), (STEPS_PER_DRAW, SHARDS, BACKGROUNDS), p=odds)
-            checkpoint()
-        chosen = drawn[step % STEPS_PER_DRAW]
-        gradients, new_scores, new_boxes = zip(
-            *workers.pool.map(run, zip(chosen, rng.spawn(SHARDS), strict=True)), strict=True
+            shape = (min(STEPS_PER_DRAW, stop - self._done), SHARDS, BACKGROUNDS)
+            for chosen in rng.choice(len(scores), shape, p=odds):
+                shards = self._workers.pool.map(run_shard, chosen, rng.spawn(SHARDS))
+                gradients, scores[chosen], boxes = zip(*shards, strict=True)
+                _follow_false_alarms(
+                    background, chosen.ravel(), np.vstack(boxes), scores, snapshots
+                )
+                self._step(map(sum, zip(*gradients, strict=True)))
+            yield
+
+    def _step(self, gradients: Iterable) -> None:
+        left = (self._steps - self._done) / self._steps
+        self._done += 1
+        rate = self._rate * min(self._done / WARM_UP_STEPS, 1, left / DECAY_SHARE)
+        list(
+            self._workers.pool.map(descend, self._layers, gradients, self._velocities, repeat(rate))
         )
-        scores[chosen] = new_scores
-        _follow_false_alarms(background, chosen.ravel(), np.vstack(new_boxes), scores, snapshots)
-        now = rate * min((step + 1) / WARM_UP_STEPS, 1, (steps - step) / (0.8 * steps))
-        totals = map(sum, zip(*gradients, strict=True))
-        list(workers.pool.map(descend, layers, totals, velocities, [now] * len(layers)))
-        workers.progress("Fitting layers", step + 1, steps)
+        self._workers.progress("Fitting layers", self._done, self._steps)
 
 
 def _gather(boxes: Sequence[np.ndarray]) -> _Places:

@@ -57,7 +57,7 @@ def stage_scene(library: Library, rng: np.random.Generator) -> Scene:
         clip = (library.face_clips if kind == 1 else library.empty_clips).draw(rng)
         scene = _clip_scene(clip, size, side, rng)
     if rng.random() < 0.25:
-        _add_prop(scene, library, size * rng.uniform(0.7, 1.8), side, rng, aside=True)
+        _add_prop(scene, library, size * rng.uniform(0.7, 2.2), side, rng, aside=True)
     if rng.random() < 0.3:
         scene.shimmer = _shimmer(side, rng)
     return scene
@@ -104,7 +104,7 @@ def _empty_stage(
 
 
 def _roll(rng: np.random.Generator) -> float:
-    return rng.normal(0, 0.12) if rng.random() < 0.75 else rng.uniform(-0.9, 0.9)
+    return rng.normal(0, 0.12) if rng.random() < 0.7 else rng.uniform(-1.0, 1.0)
 
 
 def _position(size: float, side: int, rng: np.random.Generator) -> np.ndarray:
@@ -117,6 +117,8 @@ def _portrait_scene(library: Library, size: float, side: int, rng: np.random.Gen
     portrait = library.portraits.draw(rng)
     cut_out = not portrait.alone or rng.random() < 0.55
     puppet = make_puppet(portrait, rng, cut_out=cut_out)
+    if rng.random() < 0.22:
+        props.dress(puppet, library, rng)
     travel, scale = _travel(size, rng), size / PORTRAIT_FACE
     scene = _empty_stage(library, side, travel, rng, pan=cut_out and rng.random() < 0.25)
     steps = len(scene.faces)
@@ -185,7 +187,8 @@ def _clip_scene(clip: Clip, size: float, side: int, rng: np.random.Generator) ->
     if last is not None and len(last):
         x, y, w, h = last[rng.integers(len(last)), :4]
         anchor, scale = np.array([x + w / 2, y + h / 2]), min(size / h, 1.6)
-        if rng.random() < 0.2:  # clothes and hands, to learn that they are not faces
+        if rng.random() < 0.25:  # clothes and hands, to learn that they are not faces
+            scale *= rng.uniform(0.4, 1)
             anchor += rng.uniform((-1.5, 0.5), (1.5, 2.5)) * h
     else:
         anchor, scale = rng.uniform(0.2, 0.8, 2) * shape, log_uniform(rng, 0.3, 1)
@@ -228,7 +231,7 @@ def _add_prop(
     position = rng.uniform(0.15, 0.85, 2) * side
     last = scene.faces[-1]
     if aside and last is not None and len(last):
-        heading = rng.normal(np.pi / 2, 1.1)
+        heading = rng.normal(np.pi / 2, 1.4)
         distance = size * 0.3 + last[0, 3] * rng.uniform(0.2, 0.8)
         position = (
             last[0, :2] + last[0, 2:4] / 2 + distance * np.array([np.cos(heading), np.sin(heading)])

@@ -18,14 +18,16 @@ from eventface.progress import Progress, silent
 from eventface.settings import SensorSettings, Settings, TrainingSettings
 from eventface.training import joint, paper
 from eventface.training.boost import train_cascade
-from eventface.training.library import load_library
+from eventface.training.library import Library, load_library
 from eventface.training.recordings import cut_snapshots
 from eventface.training.snapshots import Snapshot, film_scene
 from eventface.training.workers import Workers, start_workers
 
 # More scenes and steps than this for each file would only repeat it.
-SCENES_PER_FILE, MOST_SCENES = 300, 90_000
-SNAPSHOTS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 4, 300, 40_000
+SCENES_PER_FILE, MOST_SCENES = 300, 100_000
+SCENES_PER_STEP, FEWEST_STEPS = 3, 300
+# Scenes are filmed afresh for each round, which keeps the memory in use to about 5 GB.
+SCENES_PER_ROUND = 35_000
 MOST_RECORDED_SNAPSHOTS = 40_000
 # Recorded snapshots are repeated up to this share of all, or simulated ones would drown them.
 RECORDED_SHARE = 1 / 3
@@ -33,7 +35,7 @@ RECORDED_SHARE = 1 / 3
 FINE_TUNING_RATE = joint.LEARNING_RATE / 20
 MOST_VALIDATION_PHOTOS = 40
 FEWEST_FACES = 10
-FILTERS = 16
+FILTERS = 32
 
 
 def train(
@@ -85,26 +87,29 @@ def _fit_default(
 ) -> Model:
     if start and isinstance(start.last_stage, PaperFilters):
         raise EventfaceError(f"{settings.start_from}: a model of the paper preset has no layers")
-    snapshots = _snapshots(items, settings, workers, rng)
-    steps = settings.steps or min(
-        max(len(snapshots) // SNAPSHOTS_PER_STEP, FEWEST_STEPS), MOST_STEPS
-    )
-    if start:
-        cascade, rate = start.cascade, FINE_TUNING_RATE
-        layers = [Layer(*layer) for layer in start.last_stage]
-    else:
-        cascade = train_cascade(snapshots, settings.filters or FILTERS, workers, rng)
-        layers, rate = joint.random_layers(rng), joint.LEARNING_RATE
-    record = {
-        "seed": settings.seed,
-        "files": len(items),
-        "snapshots": len(snapshots),
-        "steps": steps,
-    }
-    model = Model(cascade, tuple(layers), dict(record))
-    joint.fit_layers(
-        layers, snapshots, cascade, steps, rate, workers, rng, lambda: _save(model, checkpoint)
-    )
+    scenes = settings.scenes or min(SCENES_PER_FILE * len(items), MOST_SCENES)
+    steps = settings.steps or max(scenes // SCENES_PER_STEP, FEWEST_STEPS)
+    rounds = math.ceil(scenes / SCENES_PER_ROUND)
+    library, recorded = load_library(items, workers.progress), _recorded(items, workers, rng)
+    model = fit = None
+    for number in range(1, rounds + 1):
+        snapshots = _with_scenes(recorded, library, scenes // rounds, workers, rng)
+        if model is None or fit is None:
+            if start:
+                cascade, rate = start.cascade, FINE_TUNING_RATE
+                layers = tuple(Layer(*layer) for layer in start.last_stage)
+            else:
+                cascade = train_cascade(snapshots, settings.filters or FILTERS, workers, rng)
+                layers, rate = tuple(joint.random_layers(rng)), joint.LEARNING_RATE
+            record = {"seed": settings.seed, "files": len(items), "scenes": scenes, "steps": steps}
+            model, fit = (
+                Model(cascade, layers, dict(record)),
+                joint.JointFit(layers, steps, rate, workers),
+            )
+        for _ in fit.run_until(steps * number // rounds, snapshots, model.cascade, rng):
+            _save(model, checkpoint)
+        del snapshots
+    assert model is not None
     return model
 
 
@@ -138,20 +143,24 @@ def split_by_file(
     return [item for i, item in enumerate(items) if i not in held], [items[i] for i in sorted(held)]
 
 
-def _snapshots(
-    items: Sequence[Item], settings: TrainingSettings, workers: Workers, rng: np.random.Generator
-) -> list[Snapshot]:
+def _recorded(items: Sequence[Item], workers: Workers, rng: np.random.Generator) -> list[Snapshot]:
     recordings = [item for item in items if item.kind == "recording"]
 
     def cut(index: int, rng: np.random.Generator) -> list[Snapshot]:
         take = take_of_item(recordings[index], SensorSettings())
         return cut_snapshots(take, MOST_RECORDED_SNAPSHOTS // len(recordings) + 1, rng)
 
-    recorded = [
-        s for part in workers.each("Reading recordings", cut, len(recordings), rng) for s in part
-    ]
-    library = load_library(items, workers.progress)
-    scenes = settings.scenes or min(SCENES_PER_FILE * len(items), MOST_SCENES)
+    parts = workers.each("Reading recordings", cut, len(recordings), rng)
+    return [snapshot for part in parts for snapshot in part]
+
+
+def _with_scenes(
+    recorded: list[Snapshot],
+    library: Library,
+    scenes: int,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> list[Snapshot]:
     filmed = workers.each("Filming scenes", lambda _, rng: film_scene(library, rng), scenes, rng)
     simulated = [snapshot for part in filmed for snapshot in part]
     if sum(len(snapshot.faces) for snapshot in recorded + simulated) < FEWEST_FACES:
