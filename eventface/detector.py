@@ -39,22 +39,26 @@ class Detector:
         keep_counts = isinstance(model.last_stage, PaperFilters)
         self.surface = Surface(upright, settings.window_us, keep_counts=keep_counts)
         finder = finder or CascadeFinder(model, upright, settings.min_face)
-        self._tracker = Tracker(finder, settings.min_face, settings.min_score)
+        self.tracker = Tracker(finder, settings.min_face, settings.min_score)
 
     def update(self, events: Events | np.ndarray) -> list[Result]:
         """Take the next packet, and return a result for each window that it closes."""
         return list(self.feed(events))
 
-    def feed(self, events: Events | np.ndarray) -> Iterator[Result]:
+    def feed(self, events: Events | np.ndarray, *, may_scan: bool = True) -> Iterator[Result]:
         """As `update`, but each window is worked on only when its result is asked for."""
         upright = orient(as_events(events), self._sensor_size, self.settings)
-        return map(self._result, self.surface.feed(upright))
+        return (self._result(t_us, may_scan) for t_us in self.surface.feed(upright))
+
+    def advance(self, t_us: int) -> list[Result]:
+        """Close the windows that end by `t_us`, when the scene is silent and that time has come."""
+        return list(map(self._result, self.surface.advance(t_us)))
 
     def flush(self) -> list[Result]:
         """End the stream: close the last, partial window."""
         return list(map(self._result, self.surface.flush()))
 
-    def _result(self, t_us: int) -> Result:
-        faces = self._tracker.step(self.surface, t_us)
+    def _result(self, t_us: int, may_scan: bool = True) -> Result:
+        faces = self.tracker.step(self.surface, t_us, may_scan=may_scan)
         pictured = self._pictures and t_us % PICTURE_PERIOD_US < self.settings.window_us
         return Result(t_us, faces, picture=self.surface.picture() if pictured else None)

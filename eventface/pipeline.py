@@ -1,72 +1,192 @@
-"""Joins a source to a detector."""
+"""Joins a source to the detector."""
 
-from collections.abc import AsyncIterator, Iterator
+import threading
+from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
+from typing import Any, Self
 
-from eventface.detector import Detector
-from eventface.errors import DamagedInputError
-from eventface.events.arrays import Events, select
-from eventface.results import Result
+from eventface.branches import Branches
+from eventface.errors import DamagedInputError, UsageError
+from eventface.live.feed import Feed
+from eventface.outputs import check_outputs
+from eventface.results import Result, Statistics
 from eventface.settings import Settings
-from eventface.sources import Source, open_source
+from eventface.sources import Source, is_live, open_source
 from eventface.sources.damage import DamageLog
+from eventface.sources.span import Span
 
 
 def detect(
-    source: str | Path, settings: Settings | None = None, *, pictures: bool = False
+    source: str | Path,
+    settings: Settings | None = None,
+    *,
+    pictures: bool = False,
+    realtime: bool = False,
+    reconnect: bool = False,
+    record: str | Path | None = None,
+    overwrite: bool = False,
 ) -> "Detection":
-    """Find and track the faces in a recording: one result per window, with `for` or `async for`.
+    """Find and track faces: one result per window, with `for` or `async for`.
 
-    If the recording is damaged, DamagedInputError comes after the last result that it allows.
+    `source` is a file, "camera", "camera:SERIAL" or "tcp://HOST:PORT". It is opened when the first
+    result is asked for. If it is damaged, DamagedInputError comes after the last result.
     """
-    settings = settings or Settings()
-    return Detection(open_source(source, settings), settings, pictures=pictures)
+    settings, live = settings or Settings(), is_live(source)
+    if reconnect and not live:
+        raise UsageError("only a camera or a network stream can reconnect")
+    if live and settings.start_us:
+        raise UsageError("a live source cannot skip to a start")
+    if record is not None:
+        record = Path(record)
+        if record.suffix != ".aedat4" or not (live or realtime):
+            raise UsageError(
+                f"{record}: a live or paced source can be recorded, to an .aedat4 file"
+            )
+        check_outputs([record], [Path(source)], overwrite=overwrite)
+    return Detection(
+        source, settings, pictures=pictures, realtime=realtime, reconnect=reconnect, record=record
+    )
 
 
 class Detection:
-    """One pass over a source."""
+    """One pass over a source. Leaving its loop early, or `close`, releases the source."""
 
-    def __init__(self, source: Source, settings: Settings, *, pictures: bool = False) -> None:
-        self.source = source
-        self.detector = Detector(source.size, settings, pictures=pictures)
-        self.events_read = 0
-        self._results = self._run(settings)
+    source: Source | Feed
+    branches: Branches
+
+    def __init__(
+        self,
+        source: str | Path | Feed,
+        settings: Settings,
+        *,
+        pictures: bool = False,
+        realtime: bool = False,
+        reconnect: bool = False,
+        record: Path | None = None,
+    ) -> None:
+        self.settings, self.statistics = settings, Statistics()
+        self._request, self._pictures, self._reconnect, self._record = (
+            source,
+            pictures,
+            reconnect,
+            record,
+        )
+        self.live = realtime or not isinstance(source, str | Path) or is_live(source)
+        self._stop = threading.Event()
+        self._feed: Feed | None = None
+        self._results: Iterator[Result] | None = None
+
+    def open(self) -> Self:
+        """Open the source now, to learn its size or its faults before the first result."""
+        if self._results is None:
+            self._results = self._open_live() if self.live else self._open_replay()
+        return self
+
+    def close(self) -> None:
+        """Stop reading. Safe from any thread; the loop ends after what has been read already."""
+        self._stop.set()
+        if self._feed:
+            self._feed.close()
 
     def __iter__(self) -> Iterator[Result]:
-        return self._results
+        try:
+            yield from self.open()._results or ()
+        finally:
+            self.close()
 
     async def __aiter__(self) -> AsyncIterator[Result]:
         import asyncio
+        from concurrent.futures import ThreadPoolExecutor
 
-        while result := await asyncio.to_thread(next, self._results, None):
+        loop, results = asyncio.get_running_loop(), iter(self)
+        worker = ThreadPoolExecutor(1)
+
+        def step() -> list[Result]:
+            # A replay hands over a few at a time, as each change of thread costs about a window.
+            batch = []
+            try:
+                for result in results:
+                    batch.append(result)
+                    if self.live or len(batch) == 32:
+                        break
+            except Exception as error:
+                failures.append(error)
+            return batch
+
+        failures: list[Exception] = []
+        try:
+            while batch := await loop.run_in_executor(worker, step):
+                for result in batch:
+                    yield result
+        finally:
+            self._stop.set()
+            worker.submit(results.close)  # type: ignore[attr-defined]
+            threading.Thread(target=self.close).start()
+            worker.shutdown(wait=False)
+        if failures:
+            raise failures[0]
+
+    def _open_file(self) -> Source:
+        source = open_source(str(self._request), self.settings)
+        return (
+            Span(source, self.settings)
+            if self.settings.start_us or self.settings.end_us
+            else source
+        )
+
+    def _join(self, source: Any) -> Branches:
+        self.source = source
+        self.branches = Branches(
+            source.size, self.settings, self.statistics, pictures=self._pictures
+        )
+        return self.branches
+
+    def _open_replay(self) -> Iterator[Result]:
+        source = self._open_file()
+        branches = self._join(source)
+
+        def replay() -> Iterator[Result]:
+            for part in source.parts() if self._pictures else source.packets():
+                yield from branches.feed(part)
+                if self._stop.is_set():
+                    return
+
+        return self._with_faults(replay(), branches)
+
+    def _open_live(self) -> Iterator[Result]:
+        from eventface.live.dv_feed import DvFeed, parse_address
+        from eventface.live.loop import LiveLoop, warm_up
+        from eventface.live.paced import PacedFeed
+
+        request = self._request
+        if isinstance(request, str) and is_live(request):
+            parse_address(request)
+            warm_up(self.settings)
+            self._feed = DvFeed(request, self._stop, reconnect=self._reconnect)
+        else:
+            self._feed = (
+                PacedFeed(self._open_file()) if isinstance(request, str | Path) else request
+            )
+            warm_up(self.settings)
+        loop = LiveLoop(self._feed, self._stop, self.statistics, self._record)
+        return self._until_end(loop.run(self._join(self._feed)))
+
+    def _until_end(self, results: Iterable[Result]) -> Iterator[Result]:
+        """A live source has no end of its own, so `end_us` counts the windows."""
+        limit_us, windows = self.settings.end_us, 0
+        for result in results:
             yield result
+            windows += result.branch == "events"
+            if limit_us is not None and windows * self.settings.window_us >= limit_us:
+                return
 
-    def _run(self, settings: Settings) -> Iterator[Result]:
+    def _with_faults(self, results: Iterator[Result], branches: Branches) -> Iterator[Result]:
         damage = DamageLog(self.source.name)
         try:
-            for events in _within_span(self.source.packets(), settings):
-                self.events_read += events.t_us.size
-                yield from self.detector.feed(events)
+            yield from results
         except DamagedInputError as error:
             damage.add(str(error).removeprefix(f"{self.source.name}: "))
-        yield from self.detector.flush()
-        for fault in self.detector.surface.faults():
+        yield from branches.flush()
+        for fault in branches.detector.surface.faults():
             damage.add(fault)
         damage.raise_if_any()
-
-
-def _within_span(packets: Iterator[Events], settings: Settings) -> Iterator[Events]:
-    """The events from `start_us` to `end_us`, counted from the first."""
-    first_us = None
-    for events in packets:
-        if (not settings.start_us and settings.end_us is None) or not events.t_us.size:
-            yield events
-            continue
-        first_us = int(events.t_us[0]) if first_us is None else first_us
-        elapsed_us = events.t_us - first_us
-        wanted = elapsed_us >= settings.start_us
-        if settings.end_us is not None:
-            if elapsed_us.min() >= settings.end_us:
-                return
-            wanted &= elapsed_us < settings.end_us
-        yield select(events, wanted)

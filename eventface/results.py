@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,3 +32,25 @@ class Result:
     branch: Literal["events", "frames"] = "events"
     picture: np.ndarray | None = field(default=None, compare=False, repr=False)
     """The surface in 8-bit grey, if pictures were asked for; at most 50 a second."""
+
+
+class Frame(NamedTuple):
+    t_us: int
+    image: np.ndarray
+    """[y, x] grey or [y, x, 3] RGB, of 8 or 16 bits."""
+
+
+@dataclass
+class Statistics:
+    """Running totals of a detection. Only a live source ever skips or drops anything."""
+
+    events: int = 0
+    skipped_scans: int = 0
+    """Windows in which tracks were followed, but new faces not sought."""
+    dropped_events: int = 0
+    dropped_frames: int = 0
+    late_events: int = 0
+    """Events that came after their window had closed, and joined the open one."""
+    reconnections: int = 0
+    latency_s: float | None = None
+    """From the end of the newest live window, as near as arrival times tell, to its result."""

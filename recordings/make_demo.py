@@ -34,7 +34,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         recording = Path(folder, "demo.aedat4")
         save_recording(
-            wander(photo, faces, sensor.size, DURATION_US), recording, sensor, frames=False
+            wander(photo, faces, sensor.size, DURATION_US),
+            recording,
+            sensor,
+            frames=False,
+            small=True,
         )
         shutil.copy(recording, eventface.DEMO_RECORDING)
         shutil.copy(labels_path_for(recording), labels_path_for(eventface.DEMO_RECORDING))

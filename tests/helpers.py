@@ -1,6 +1,9 @@
 """Events, scenes and files for the tests, made from NASA's public-domain astronaut."""
 
+import contextlib
 import functools
+import subprocess
+import sys
 
 import av
 import cv2
@@ -13,7 +16,6 @@ from eventface.events.arrays import as_events, select
 from eventface.labels import FACE_VALUES
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
-from eventface.sinks.aedat4 import event_packet
 
 SIZE = (346, 260)
 ASTRONAUT_FACE = np.array([178.0, 65, 91, 111])
@@ -75,6 +77,13 @@ def box_of(face):
     return np.array([face.x, face.y, face.w, face.h])
 
 
+def event_packet(events):
+    store = dv.EventStore()
+    for event in zip(*(column.tolist() for column in events), strict=True):
+        store.push_back(event)
+    return store.toPacket()
+
+
 def write_aedat4(path, events, size=SIZE, compression="LZ4", per_packet=5000):
     writer_class = dv.io.MonoCameraWriter
     config = writer_class.EventOnlyConfig("TEST", size, getattr(dv.CompressionType, compression))
@@ -109,3 +118,14 @@ def write_labelled_video(path, shots):
 def assert_same_events(actual, expected):
     for got, wanted in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+@contextlib.contextmanager
+def start(*arguments):
+    """The command in the background, killed at the end."""
+    command = [sys.executable, "-m", "eventface", *map(str, arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import typer
 
-from eventface.cli import detect, evaluate, info, simulate, train
-from eventface.errors import DamagedInputError, EventfaceError, UsageError
-
-EXIT_FAILED, EXIT_USAGE, EXIT_DAMAGED = 1, 2, 3
+from eventface.cli import bench, detect, evaluate, info, serve, simulate, train
+from eventface.cli.console import report_failure
+from eventface.errors import EventfaceError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -26,6 +25,8 @@ for command in (
     simulate.simulate,
     train.train,
     evaluate.evaluate,
+    serve.serve,
+    bench.bench,
 ):
     app.command()(command)
 
@@ -54,6 +55,4 @@ def main() -> None:
     try:
         app(prog_name="eventface")
     except EventfaceError as error:
-        print(f"eventface: {error}", file=sys.stderr)
-        codes = {UsageError: EXIT_USAGE, DamagedInputError: EXIT_DAMAGED}
-        sys.exit(codes.get(type(error), EXIT_FAILED))
+        sys.exit(report_failure(error))

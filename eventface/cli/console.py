@@ -4,11 +4,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from eventface.errors import DamagedInputError, EventfaceError, UsageError
 from eventface.progress import Progress, silent
+
+EXIT_FAILED, EXIT_USAGE, EXIT_DAMAGED, EXIT_INTERRUPTED = 1, 2, 3, 130
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def report_failure(error: EventfaceError) -> int:
+    """Say it in one line, and return the exit code."""
+    say(f"eventface: {error}")
+    return {UsageError: EXIT_USAGE, DamagedInputError: EXIT_DAMAGED}.get(type(error), EXIT_FAILED)
 
 
 def plural(count: int, noun: str) -> str:

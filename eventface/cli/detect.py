@@ -7,10 +7,14 @@ from typer import Argument, Option
 
 import eventface
 from eventface.cli import options
+from eventface.outputs import check_outputs
 
 
 def detect(
-    source: Annotated[str, Argument(metavar="SOURCE", help="An .aedat4 recording.")],
+    source: Annotated[
+        str,
+        Argument(metavar="SOURCE", help="A recording, camera, camera:SERIAL or tcp://HOST:PORT."),
+    ],
     output: Annotated[
         list[Path] | None,
         Option("--output", "-o", help=".csv, .jsonl or .mp4; may be repeated.  [default: stdout]"),
@@ -29,12 +33,24 @@ def detect(
     end: Annotated[
         str | None, Option(metavar="TIME", help="Stop this long after the start of the source.")
     ] = None,
+    show: Annotated[bool, Option("--show", help="Serve a live view on loopback.")] = False,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="For --show.  [default: any]", show_default=False)
+    ] = 0,
+    realtime: Annotated[bool, Option("--realtime", help="Pace a file as a camera would.")] = False,
+    reconnect: Annotated[
+        bool, Option("--reconnect", help="Wait for a lost camera or server.")
+    ] = False,
+    record: Annotated[
+        Path | None, Option(metavar="FILE", help="Save a live stream as .aedat4.")
+    ] = None,
     config: options.Config = None,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Find and track faces in a recording."""
     from eventface.cli.run import run_detection
+    from eventface.sinks import needs_pictures
 
     settings = options.build_settings(
         eventface.Settings,
@@ -52,7 +68,19 @@ def detect(
         start_us=start,
         end_us=end,
     )
-    run_detection(source, output or [], settings, overwrite=overwrite, quiet=quiet)
+    outputs = output or []
+    pictures = any([show, *map(needs_pictures, outputs)])
+    detection = eventface.detect(
+        source,
+        settings,
+        pictures=pictures,
+        realtime=realtime,
+        reconnect=reconnect,
+        record=record,
+        overwrite=overwrite,
+    )
+    check_outputs(outputs, [Path(source)], overwrite=overwrite)
+    run_detection(detection, outputs, port if show else None, quiet=quiet)
 
 
 def demo(

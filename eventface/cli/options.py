@@ -42,5 +42,14 @@ def build_settings(kind: type[Kind], config: Path | None, **options: Any) -> Kin
         raise UsageError(explain(error, _option_name)) from error
 
 
+def duration_us(text: str) -> int:
+    from eventface.settings import parse_duration_us
+
+    try:
+        return max(parse_duration_us(text), 1)
+    except ValueError as error:
+        raise UsageError(f"--duration: {error}") from error
+
+
 def _option_name(field: str) -> str:
     return "--" + field.removesuffix("_us").replace("_", "-")

@@ -1,18 +1,28 @@
 """One source, from opening its outputs to the closing summary."""
 
+import dataclasses
+import os
 import sys
+import threading
 import time
+import webbrowser
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from eventface.cli.console import plural, progress_bar, say
+import typer
+
+from eventface.cli.console import EXIT_INTERRUPTED, plural, progress_bar, say
+from eventface.cli.signals import stopping_by
 from eventface.errors import DamagedInputError
-from eventface.outputs import check_outputs
-from eventface.pipeline import Detection, detect
+from eventface.events.orient import oriented_size
+from eventface.pipeline import Detection
 from eventface.results import Result
-from eventface.settings import Settings
-from eventface.sinks import FileSink, Sink, needs_pictures
+from eventface.sinks import FileSink, Sink, preload
+from eventface.sources import is_live
+
+PROGRESS_EVERY = 16
 
 
 @dataclass
@@ -28,41 +38,84 @@ class Tally:
 
 
 def run_detection(
-    source: str, outputs: list[Path], settings: Settings, *, overwrite: bool, quiet: bool
+    detection: Detection, outputs: list[Path], show_port: int | None, *, quiet: bool
 ) -> None:
-    pictures = any(list(map(needs_pictures, outputs)))
-    detection = detect(source, settings, pictures=pictures)
-    check_outputs(outputs, [Path(source)], overwrite=overwrite)
-    size, caption = detection.detector.surface.size, "simulated" * detection.source.simulated
-    tally, began, damage = Tally(), time.perf_counter(), None
-    paths: list[Path | None] = [*outputs] or [None]
+    tally, damage = Tally(), None
     with ExitStack() as stack:
-        sinks: list[Sink] = [
-            stack.enter_context(closing(FileSink(path, size, caption))) for path in paths
-        ]
+        stack.callback(detection.close)
+        sinks = _open_sinks(stack, detection, outputs, show_port)
+        results: Iterable[Result] = detection
+        if show_port is not None and not detection.live:
+            results = _at_recorded_speed(detection)
         rows_on_screen = not outputs and sys.stdout.isatty()
         progress = stack.enter_context(progress_bar(hidden=quiet or rows_on_screen))
+        signals = stack.enter_context(stopping_by(detection.close))
+        began = time.perf_counter()
         try:
-            for result in detection:
+            for result in results:
                 for sink in sinks:
                     sink.write(result)
                 tally.add(result)
-                progress("Detecting", int(1000 * (detection.source.fraction_read() or 0)), 1000)
+                if signals and not detection.live:
+                    break
+                if tally.windows % PROGRESS_EVERY == 1:
+                    fraction = detection.source.fraction_read()
+                    progress(
+                        "Detecting", int(1000 * (fraction or 0)), 0 if fraction is None else 1000
+                    )
         except DamagedInputError as error:
             damage = error
     if not quiet:
         _summarise(detection, tally, time.perf_counter() - began, outputs)
+    _report_losses(detection)
     if damage:
         raise damage
+    if signals and not detection.live:  # Stopping is how a live run ends, but a file is unfinished.
+        raise typer.Exit(EXIT_INTERRUPTED)
+
+
+def _open_sinks(
+    stack: ExitStack, detection: Detection, outputs: list[Path], show_port: int | None
+) -> list[Sink]:
+    # Libraries load before the source opens, or a live stream would start with a backlog.
+    for path in outputs:
+        preload(path)
+    sinks: list[Sink] = []
+    if show_port is not None:
+        from eventface.sinks.viewer import Viewer
+    source = detection.open().source
+    size = oriented_size(source.size, detection.settings)
+    if show_port is not None:
+        viewer = stack.enter_context(closing(Viewer(detection, show_port)))
+        sinks.append(viewer)
+        say(f"Watch at {viewer.url}")
+        # With no display, the "browser" would be a text one that takes over the terminal.
+        if sys.stderr.isatty() and (
+            sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+        ):
+            threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
+    paths: list[Path | None] = [*outputs] or [None]
+    caption = "simulated" * source.simulated
+    return sinks + [stack.enter_context(closing(FileSink(path, size, caption))) for path in paths]
+
+
+def _at_recorded_speed(detection: Detection) -> Iterator[Result]:
+    due = time.monotonic()
+    for result in detection:
+        due = max(due, time.monotonic() - 0.1) + detection.settings.window_us / 1e6 * (
+            result.branch == "events"
+        )
+        time.sleep(max(due - time.monotonic(), 0))
+        yield result
 
 
 def _summarise(detection: Detection, tally: Tally, elapsed: float, outputs: list[Path]) -> None:
     source = detection.source
-    seconds = tally.windows * detection.detector.settings.window_us / 1e6
+    seconds = tally.windows * detection.settings.window_us / 1e6
+    name = source.name if is_live(source.name) else Path(source.name).name
     say(
-        f"{Path(source.name).name}{' (simulated)' * source.simulated}: "
-        f"{source.size[0]}x{source.size[1]}, {seconds:.2f} s, "
-        f"{plural(detection.events_read, 'event')}"
+        f"{name}{' (simulated)' * source.simulated}: {source.size[0]}x{source.size[1]}, "
+        f"{seconds:.2f} s, {plural(detection.statistics.events, 'event')}"
     )
     say(
         f"{plural(len(tally.track_ids), 'track')}; a face in {tally.windows_with_faces:,} of "
@@ -70,3 +123,14 @@ def _summarise(detection: Detection, tally: Tally, elapsed: float, outputs: list
     )
     if outputs:
         say(f"Wrote {', '.join(map(str, outputs))}")
+
+
+def _report_losses(detection: Detection) -> None:
+    """Said even with --quiet."""
+    if not detection.live:
+        return
+    counts = dataclasses.asdict(detection.statistics)
+    del counts["events"], counts["latency_s"]
+    losses = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items() if count]
+    if losses := losses + detection.branches.detector.surface.faults():
+        say("; ".join(losses))

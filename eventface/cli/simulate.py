@@ -8,7 +8,6 @@ from typer import Argument, Option
 import eventface
 from eventface.cli import options
 from eventface.cli.console import plural, progress_bar, say
-from eventface.errors import UsageError
 
 
 def simulate(
@@ -26,8 +25,6 @@ def simulate(
     quiet: options.Quiet = False,
 ) -> None:
     """Turn a video or photo into a DAVIS-like recording, with its labels."""
-    from eventface.settings import parse_duration_us
-
     sensor = options.build_settings(
         eventface.SensorSettings,
         config,
@@ -37,16 +34,12 @@ def simulate(
         flicker=flicker,
         seed=seed,
     )
-    try:
-        photo_us = parse_duration_us(duration)
-    except ValueError as error:
-        raise UsageError(f"--duration: {error}") from error
     with progress_bar(hidden=quiet) as progress:
         events = eventface.simulate(
             source,
             output,
             sensor,
-            photo_us=photo_us,
+            photo_us=options.duration_us(duration),
             frames=frames,
             overwrite=overwrite,
             progress=lambda t_us: progress(f"Simulated {t_us / 1e6:.0f} s", 0, 0),

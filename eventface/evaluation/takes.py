@@ -14,6 +14,7 @@ from eventface.settings import SensorSettings, Settings
 from eventface.simulation.footage import Shot, open_item
 from eventface.simulation.record import film
 from eventface.sources import open_source
+from eventface.sources.span import first_time_us
 
 # The columns of a detection.
 TRACK_ID, SCORE = 0, 5
@@ -71,9 +72,7 @@ def take_of_item(item: Item, sensor: SensorSettings, settings: Settings | None =
             name, lambda: open_item(item, sensor.size), sensor, face_free=item.face_free
         )
     source = open_source(item.path, settings)
-    offset_us = 0
-    if item.labels.key == "since_start_us":
-        offset_us = next((int(p.t_us[0]) for p in source.packets() if p.t_us.size), 0)
+    offset_us = first_time_us(source) if item.labels.key == "since_start_us" else 0
     labels = {t_us + offset_us: faces for t_us, faces in item.labels.faces.items()}
     return Take(name, source.simulated, source.size, item.face_free, source.packets, labels)
 

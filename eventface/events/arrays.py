@@ -28,7 +28,7 @@ def select(events: Events, index: slice | np.ndarray) -> Events:
 
 
 def join(packets: Iterable[Events]) -> Events:
-    return Events(*map(np.concatenate, zip(*packets, strict=True)))
+    return Events(*map(np.concatenate, zip(as_events(((),) * 4), *packets, strict=True)))
 
 
 def as_events(events: Any) -> Events:

@@ -89,3 +89,17 @@ def _update_tile(
             value = simd.multiply_add(simd.repeat4(abs(net)), unsigned_gain, value)
             value = simd.maximum(simd.minimum(value, simd.repeat4(CLIP)), simd.repeat4(-CLIP))
             simd.store(surface, pixel * PLANES, value)
+
+
+@kernel
+def picture(surface: np.ndarray, width: int, height: int) -> np.ndarray:
+    out, half_way = np.empty((height, width), np.uint8), np.float32(1.5)
+    for y in range(height):
+        row = surface[y].reshape(-1)
+        for x in range(width):
+            # The recent plane is crisp, and the slow one keeps a still face in view.
+            value = row[x * PLANES + RECENT_SIGNED] + np.float32(0.3) * row[x * PLANES + SIGNED]
+            out[y, x] = np.int32(
+                np.float32(128) + np.float32(127) * value / (abs(value) + half_way)
+            )
+    return out

@@ -15,7 +15,6 @@ LATEST_US = 1_000_000
 # Empty windows are reported for this long. A longer silence is jumped over.
 LONGEST_SILENCE_US = 60_000_000
 _LAST_TIME_US = 2**62
-_PICTURE_HALF_WAY = 1.5
 
 
 def is_jump(step_us: Any) -> Any:
@@ -61,7 +60,7 @@ class Surface:
                 self.clock_jumps += 1
                 yield from self.flush()
             elif t_us >= self._end_us:
-                yield self._close_window(self._end_us)
+                yield self.close_window(self._end_us)
             else:
                 span_us = (self._end_us - self.window_us - LATEST_US, self._end_us)
                 index = self.counts.add(events, index, span_us, self.denoiser)
@@ -75,12 +74,12 @@ class Surface:
     def advance(self, t_us: int) -> Iterator[int]:
         """Close the windows that end by `t_us`, for a caller who knows that the time has come."""
         while self._end_us is not None and self._end_us <= t_us:
-            yield self._close_window(self._end_us)
+            yield self.close_window(self._end_us)
 
     def flush(self) -> Iterator[int]:
         """Close the open window. Later events start afresh, on an empty surface."""
         if self._end_us is not None:
-            yield self._close_window(self._end_us)
+            yield self.close_window(self._end_us)
             self._end_us = None
 
     def faults(self) -> list[str]:
@@ -94,10 +93,7 @@ class Surface:
 
     def picture(self) -> np.ndarray:
         """8-bit grey: light where the scene has brightened, and dark where it has darkened."""
-        planes = self.planes[: self.size[1], : self.size[0]]
-        # The recent plane is crisp, and the slow one keeps a still face in view.
-        signed = planes[..., memory.RECENT_SIGNED] + 0.3 * planes[..., memory.SIGNED]
-        return (128 + 127 * signed / (np.abs(signed) + _PICTURE_HALF_WAY)).astype(np.uint8)
+        return memory.picture(self.planes, *self.size)
 
     def take_active_tiles(self) -> np.ndarray:
         return regions.take_active_tiles(self._change, self.denoiser.passed_noise_hz)
@@ -116,7 +112,7 @@ class Surface:
         for state in (self.planes, self._change, self._owed_fade):
             state.fill(0)
 
-    def _close_window(self, end_us: int) -> int:
+    def close_window(self, end_us: int) -> int:
         counts, seconds = self.counts, self.window_us / 1e6
         reviewed = self.denoiser.advance(self.window_us)
         noise = self._noise_per_window()

@@ -9,6 +9,7 @@ from eventface.errors import UsageError
 from eventface.events.arrays import Events, check_size
 from eventface.labels import find_labels, labels_path_for, write_labels
 from eventface.outputs import check_outputs, whole_file
+from eventface.results import Frame
 from eventface.settings import SensorSettings
 from eventface.simulation.footage import PHOTO_DURATION_US, Shot, open_item
 from eventface.simulation.record import film
@@ -50,20 +51,23 @@ def save_recording(
     sensor: SensorSettings,
     *,
     frames: bool = True,
+    small: bool = False,
     progress: Callable[[int], None] = lambda t_us: None,
 ) -> int:
     labels, events, next_frame_us = {}, 0, 0
     with (
         whole_file(output) as partial,
-        closing(Aedat4Writer(partial, sensor.size, SIMULATED_CAMERA, frames=frames)) as writer,
+        closing(
+            Aedat4Writer(partial, sensor.size, SIMULATED_CAMERA, frames=frames, small=small)
+        ) as writer,
     ):
         for part in film(shots, sensor):
             if isinstance(part, Events):
-                writer.write_events(part)
+                writer.write(part)
                 events += part.t_us.size
                 continue
             if frames and part.t_us >= next_frame_us:
-                writer.write_frame(part.t_us, part.image)
+                writer.write(Frame(part.t_us, part.image))
                 next_frame_us = part.t_us + SHORTEST_FRAME_US
             if part.faces is not None:
                 labels[part.t_us] = part.faces

@@ -29,6 +29,10 @@ def _lookup(path: Path) -> tuple[str, str]:
     return _SINKS[path.suffix.lower()]
 
 
+def preload(path: Path) -> None:
+    import_module(f"{__name__}.{_lookup(path)[0]}")
+
+
 def needs_pictures(path: Path) -> bool:
     return _lookup(path)[0] == "video"
 

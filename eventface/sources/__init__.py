@@ -7,6 +7,7 @@ from typing import Protocol
 
 from eventface.errors import EventfaceError
 from eventface.events.arrays import Events, Size
+from eventface.results import Frame
 from eventface.settings import Settings
 
 # A file's first bytes decide its format, and its extension where they say nothing.
@@ -41,12 +42,24 @@ class Source(Protocol):
     size: Size
     simulated: bool
     streams: list[str]
+    has_events: bool
+    has_frames: bool
 
     def packets(self) -> Iterator[Events]:
         """From the start. After all that can be read, damage raises DamagedInputError."""
 
+    def parts(self) -> Iterator[Events | Frame]:
+        """The same, with the frames among them as the file has them."""
+
     def fraction_read(self) -> float | None:
         """For a progress bar. None where the length is unknown."""
+
+
+def is_live(source: object) -> bool:
+    """A file that is named `camera` can be given as ./camera."""
+    return isinstance(source, str) and (
+        source == "camera" or source.startswith(("camera:", "tcp://"))
+    )
 
 
 def open_source(source: str | Path, settings: Settings | None = None) -> Source:

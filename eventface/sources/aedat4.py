@@ -5,9 +5,10 @@ bad packet. This reader steps over damage and says where it was.
 """
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from eventface.events.arrays import Events, Size
+from eventface.results import Frame
 from eventface.sources import dv_format
 from eventface.sources.damage import DamageLog
 from eventface.sources.dv_format import PACKET_HEADER, Header
@@ -27,30 +28,47 @@ _SEARCH_BYTES = 2**16
 class Aedat4File(EventFile):
     def read_header(self, file: BinaryIO) -> Size | None:
         self.header = _read_header(file)
-        self._stream_id = dv_format.choose_events(self.header, self.settings.camera)
-        stream = self.header.streams[self._stream_id]
+        self._ids = dv_format.choose_streams(self.header, self.settings.camera)
+        self.has_events, self.has_frames = (
+            dv_format.EVENTS in self._ids,
+            dv_format.FRAMES in self._ids,
+        )
+        stream = self.header.streams[
+            self._ids[dv_format.EVENTS if self.has_events else dv_format.FRAMES]
+        ]
         self.simulated = stream.camera == SIMULATED_CAMERA
         self.streams = self.header.stream_names()
         return stream.size
 
     def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
+        return self._decode(file, damage, {dv_format.EVENTS: dv_format.parse_events})
+
+    def decode_with_frames(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events | Frame]:
+        parsers = {
+            dv_format.EVENTS: dv_format.parse_events,
+            dv_format.FRAMES: dv_format.parse_frame,
+        }
+        return self._decode(file, damage, parsers)
+
+    def _decode(self, file: BinaryIO, damage: DamageLog, by_kind: dict[str, Any]) -> Iterator[Any]:
+        parsers = {id_: by_kind[kind] for kind, id_ in self._ids.items() if kind in by_kind}
         table = self.header.table_position
         end = table if self.data_start <= table <= self.length else self.length
         while (start := file.tell()) < end:
             try:
-                events = self._read_packet(file, end)
+                part = self._read_packet(file, end, parsers)
             except ValueError as error:
                 resumed = file.seek(self._next_packet(file, start, end))
                 damage.add(f"lost bytes {start} to {resumed}: a packet where {error}")
                 continue
-            if events is not None:
-                yield events
+            if part is not None:
+                yield part
         if table < 0:
             damage.add(f"the recorder never closed it, so what followed byte {end} is lost")
         elif table >= self.length:
             damage.add(f"it is cut short at byte {self.length} of more than {table}")
 
-    def _read_packet(self, file: BinaryIO, end: int) -> Events | None:
+    def _read_packet(self, file: BinaryIO, end: int, parsers: dict[int, Any]) -> Any:
         head = file.read(PACKET_HEADER.size)
         if len(head) < PACKET_HEADER.size:
             raise ValueError("the file ends")
@@ -59,10 +77,10 @@ class Aedat4File(EventFile):
             raise ValueError("the stream or the length is impossible")
         if file.tell() + length > end:
             raise ValueError("the file ends")
-        if stream_id != self._stream_id:
+        if stream_id not in parsers:
             file.seek(length, 1)
             return None
-        return dv_format.parse_events(dv_format.unpack(file.read(length), self.header.compression))
+        return parsers[stream_id](dv_format.unpack(file.read(length), self.header.compression))
 
     def _next_packet(self, file: BinaryIO, after: int, end: int) -> int:
         landmark, depth = _LANDMARKS[self.header.compression]

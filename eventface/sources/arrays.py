@@ -78,7 +78,7 @@ class _ArrayFile(EventFile):
         return (sides[0], sides[1]) if all(sides) else None
 
     def fraction_read(self) -> float:
-        return self._read / max(self._count, 1)
+        return self._done / max(self._count, 1)
 
     def read_header(self, file: BinaryIO) -> Size | None:
         try:
@@ -86,7 +86,7 @@ class _ArrayFile(EventFile):
                 arrays = self.open_arrays(stack)
                 self._keys = self._choose(arrays)
                 chosen = [arrays[key] for key in self._keys]
-                self._read, self._count = 0, max(_length(array) for array in chosen)
+                self._done, self._count = 0, max(_length(array) for array in chosen)
                 by_key = [_base(key) for key in self._keys] if len(chosen) > 1 else None
                 self._layout = find_layout(
                     chosen[0].dtype.names or by_key, _columns(chosen, 0), self.settings
@@ -100,11 +100,11 @@ class _ArrayFile(EventFile):
         try:
             with ExitStack() as stack:
                 arrays = self.open_arrays(stack)
-                for self._read in range(0, self._count, EVENTS_PER_PACKET):  # noqa: B020
-                    columns = _columns([arrays[key] for key in self._keys], self._read)
+                for self._done in range(0, self._count, EVENTS_PER_PACKET):  # noqa: B020
+                    columns = _columns([arrays[key] for key in self._keys], self._done)
                     events = self._layout.events(columns)
                     yield events._replace(t_us=events.t_us + self._offset_us)
-                    if len(columns[0]) < min(EVENTS_PER_PACKET, self._count - self._read):
+                    if len(columns[0]) < min(EVENTS_PER_PACKET, self._count - self._done):
                         raise ValueError(f"it is cut short of its {self._count} events")
         except _FAULTS as error:
             raise ValueError(str(error)) from error

@@ -7,6 +7,7 @@ import numpy as np
 from eventface.events.arrays import Events, join, select
 from eventface.events.surface import LATEST_US
 from eventface.jit import kernel
+from eventface.results import Frame
 from eventface.sources.damage import DamageLog
 
 # Real cameras reorder events by less than this.
@@ -15,11 +16,16 @@ DISORDER_US = 10_000
 NEIGHBOURS = 4
 
 
-def without_stray_times(packets: Iterable[Events], damage: DamageLog) -> Iterator[Events]:
+def without_stray_times(
+    parts: Iterable[Events | Frame], damage: DamageLog
+) -> Iterator[Events | Frame]:
     """One stray time would close windows early, or look like a reset of the clock."""
     before = np.empty(0, np.int64)
     held: Events | None = None
-    for events in packets:
+    for events in parts:
+        if isinstance(events, Frame):
+            yield events
+            continue
         events, held = events if held is None else join([held, events]), None
         if not events.t_us.size:
             continue

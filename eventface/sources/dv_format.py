@@ -11,7 +11,9 @@ import lz4.frame
 import numpy as np
 import zstandard
 
-from eventface.events.arrays import Events, Size, as_events
+from eventface.events.arrays import Events, Size
+from eventface.jit import kernel
+from eventface.results import Frame
 
 MAX_HEADER_BYTES = 2**24
 MAX_PACKET_BYTES = 2**28
@@ -23,6 +25,18 @@ PACKET_HEADER = struct.Struct("<ii")
 DV_EVENT = np.dtype(
     {"names": ["t", "x", "y", "on"], "formats": ["<i8", "<i2", "<i2", "u1"], "itemsize": 16}
 )
+
+FRAME_TIME, FRAME_EXPOSURE_START, FRAME_FORMAT, FRAME_WIDTH, FRAME_HEIGHT, FRAME_PIXELS = (
+    0,
+    3,
+    5,
+    6,
+    7,
+    10,
+)
+"""Fields of a frame's table. Its format is an OpenCV type code."""
+# A packet's length, root offset and type; a table of one field; the number of events.
+_EVENTS_PREFIX = struct.Struct("<II4s2xHHHiII")
 
 _COMPRESSIONS = dict(enumerate((UNCOMPRESSED, LZ4, LZ4, ZSTD, ZSTD)))
 
@@ -128,17 +142,67 @@ def _packet_table(data: bytes, kind: str) -> _Table:
 
 
 def parse_events(data: bytes) -> Events:
-    return as_events(_packet_table(data, EVENTS).vector(0, DV_EVENT))
+    records = _packet_table(data, EVENTS).vector(0, DV_EVENT)
+    return Events(*_split_records(np.require(records.view(np.int64), requirements=["A"])))
 
 
-def choose_events(header: Header, camera: str | None) -> int:
-    streams = {id_: s for id_, s in header.streams.items() if s.kind == EVENTS}
-    if not streams:
-        raise ValueError("it holds no events")
+@kernel
+def _split_records(words: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    count = words.size // 2
+    t_us, on = np.empty(count, np.int64), np.empty(count, np.bool_)
+    x, y = np.empty(count, np.int32), np.empty(count, np.int32)
+    for i in range(count):
+        t_us[i], rest = words[2 * i], words[2 * i + 1]
+        x[i], y[i], on[i] = np.int16(rest), np.int16(rest >> 16), rest >> 32 & 0xFF
+    return t_us, x, y, on
+
+
+def pack_events(events: Events) -> bytes:
+    records = np.zeros(events.t_us.size, DV_EVENT)
+    for name, column in zip(DV_EVENT.names or (), events, strict=True):
+        records[name] = column
+    length = _EVENTS_PREFIX.size - 4 + records.nbytes
+    return (
+        _EVENTS_PREFIX.pack(length, 16, EVENTS.encode(), 6, 8, 4, 6, 4, records.size) + records.data
+    )
+
+
+def parse_frame(data: bytes) -> Frame:
+    table = _packet_table(data, FRAMES)
+    extra_channels, depth = divmod(table.scalar(FRAME_FORMAT, "b"), 8)
+    shape = (table.scalar(FRAME_HEIGHT, "h"), table.scalar(FRAME_WIDTH, "h"), extra_channels + 1)
+    if depth not in (0, 2) or shape[2] not in (1, 3, 4) or min(shape) <= 0:
+        raise ValueError("a frame is empty or not of 8 or 16 bits")
+    pixels = table.vector(FRAME_PIXELS, "u1").view("<u2" if depth else "u1").reshape(shape)
+    # Older files give the middle of the exposure as the time, and dv-processing takes its start.
+    return Frame(
+        table.scalar(FRAME_EXPOSURE_START, "q") or table.scalar(FRAME_TIME, "q"), as_rgb(pixels)
+    )
+
+
+def as_rgb(pixels: np.ndarray) -> np.ndarray:
+    """From [y, x, channel] as DV orders them. Grey stays grey."""
+    return (pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., 2::-1]).copy()
+
+
+def choose_streams(header: Header, camera: str | None) -> dict[str, int]:
+    """The ids of one camera's events and frames, by kind."""
+    kinds = [
+        kind for kind in (EVENTS, FRAMES) if any(s.kind == kind for s in header.streams.values())
+    ]
+    if not kinds:
+        raise ValueError("it holds neither events nor frames")
+    streams = {id_: s for id_, s in header.streams.items() if s.kind == kinds[0]}
     names = {id_: (s.camera, f"{s.camera}/{s.name}") for id_, s in streams.items()}
     chosen = [id_ for id_ in streams if camera in (None, *names[id_])]
     if len(chosen) != 1:
         cameras = [short for short, _ in names.values()]
         choices = [short if cameras.count(short) == 1 else full for short, full in names.values()]
-        raise ValueError(f"choose its events with --camera, one of: {', '.join(choices)}")
-    return chosen[0]
+        raise ValueError(f"choose what to read with --camera, one of: {', '.join(choices)}")
+    main = streams[chosen[0]]
+    frames = [
+        id_
+        for id_, s in header.streams.items()
+        if (s.kind, s.camera, s.size) == (FRAMES, main.camera, main.size)
+    ]
+    return ({FRAMES: frames[0]} if frames else {}) | {main.kind: chosen[0]}

@@ -1,13 +1,14 @@
 """What every file format shares: opening, the sensor's size, damage and progress."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from eventface.errors import EventfaceError
 from eventface.events.arrays import Events, Size, check_size
+from eventface.results import Frame
 from eventface.settings import Settings
 from eventface.sources.clock import without_stray_times
 from eventface.sources.damage import DamageLog
@@ -24,7 +25,8 @@ class EventFile:
 
     cropped = False
     """Whether the format holds cut-outs, whose size is just what their events span."""
-    simulated = False
+    simulated = has_frames = False
+    has_events = True
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.name, self.path, self.settings = str(path), path, settings
@@ -53,28 +55,38 @@ class EventFile:
     def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
         raise NotImplementedError
 
+    def decode_with_frames(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events | Frame]:
+        return self.decode(file, damage)
+
     def packets(self) -> Iterator[Events]:
+        return self._read(self.decode)
+
+    def parts(self) -> Iterator[Events | Frame]:
+        return self._read(self.decode_with_frames)
+
+    def _read(self, decode: Callable) -> Iterator[Any]:
         damage = DamageLog(self.name)
-        yield from without_stray_times(self._decode_all(damage), damage)
+        yield from without_stray_times(self._decode_all(decode, damage), damage)
         damage.raise_if_any()
 
     def fraction_read(self) -> float | None:
         return None if self._file is None or self._file.closed else self._file.tell() / self.length
 
-    def _decode_all(self, damage: DamageLog) -> Iterator[Events]:
+    def _decode_all(self, decode: Callable, damage: DamageLog) -> Iterator[Any]:
         count = 0
         try:
-            with self.path.open("rb") as self._file:
-                self._file.seek(self.data_start)
-                for events in self.decode(self._file, damage):
-                    count += events.t_us.size
-                    yield events
+            with self.path.open("rb") as file:
+                self._file = file
+                file.seek(self.data_start)
+                for part in decode(file, damage):
+                    count += isinstance(part, Events) and part.t_us.size
+                    yield part
         except (OSError, ValueError) as error:
             damage.add(f"nothing could be read after event {count}: {error}")
 
     def _survey_size(self) -> Size:
         columns, rows, count = np.zeros(2**16, int), np.zeros(2**16, int), 0
-        for events in self._decode_all(DamageLog(self.name)):
+        for events in self._decode_all(self.decode, DamageLog(self.name)):
             columns += np.bincount(events.x.clip(0, 2**16 - 1), minlength=2**16)
             rows += np.bincount(events.y.clip(0, 2**16 - 1), minlength=2**16)
             if (count := count + events.x.size) >= EVENTS_SURVEYED:

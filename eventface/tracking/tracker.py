@@ -42,17 +42,17 @@ class Tracker:
             self._clock_starts = surface.clock_starts
             self._tracks, self._scanned_us = [], t_us - SCAN_US
         self._t_us = t_us
-        self._follow(surface)
+        self.follow(surface)
         if may_scan and t_us - self._scanned_us >= SCAN_US:
             self._scanned_us = t_us
-            self._scan(surface)
+            self.scan(surface)
         self._prune(surface)
         for track in self._tracks:
             if track.confirmed and not track.follower:
                 track.follower = Follower(self._transform, surface.planes, track.box)
         return self._report()
 
-    def _follow(self, surface: Surface) -> None:
+    def follow(self, surface: Surface) -> None:
         due = []
         for track in self._tracks:
             x, y, w, h = track.box.tolist()
@@ -70,7 +70,7 @@ class Tracker:
                 if track.follower:
                     track.follower.learn(surface.planes, track.box)
 
-    def _scan(self, surface: Surface) -> None:
+    def scan(self, surface: Surface) -> None:
         known = [
             track.box
             for track in self._tracks

@@ -1,0 +1,1 @@
+"""Running against the wall clock: cameras, network streams and paced replay."""
