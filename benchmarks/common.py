@@ -3,11 +3,12 @@
 import argparse
 import multiprocessing
 import os
-import platform
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 
@@ -33,10 +34,6 @@ def in_parallel(job: Callable[[Any], Any], inputs: Iterable[Any]) -> list[Any]:
         return list(pool.map(job, inputs))
 
 
-def hardware() -> str:
-    return f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-
-
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     def cell(value: Any) -> str:
         return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
@@ -48,3 +45,25 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 def verdict(target: str, measured: float, met: bool) -> None:
     print(f"{'met   ' if met else 'MISSED'} {target}: {measured:.3f}", flush=True)
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+
+
+def command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "eventface", *map(str, arguments)]
+
+
+def cost_of(*arguments: object) -> Cost:
+    """Of one run of the command. A small launcher starts it, as peak memory is inherited."""
+    launcher = (
+        "import resource, subprocess, sys, time; began = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", launcher, *command(*arguments)])
+    return Cost(*map(float, printed.split()))

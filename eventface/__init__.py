@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from eventface.errors import DamagedInputError as DamagedInputError
     from eventface.errors import EventfaceError as EventfaceError
     from eventface.evaluation.evaluate import evaluate as evaluate
+    from eventface.pipeline import crop as crop
     from eventface.pipeline import detect as detect
     from eventface.results import Face as Face
     from eventface.results import Result as Result
@@ -28,6 +29,7 @@ _HOMES = {
     "SensorSettings": "settings",
     "Settings": "settings",
     "TrainingSettings": "settings",
+    "crop": "pipeline",
     "detect": "pipeline",
     "evaluate": "evaluation.evaluate",
     "simulate": "simulation.save",

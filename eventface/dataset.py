@@ -7,8 +7,7 @@ from typing import Literal
 
 from eventface.errors import EventfaceError
 from eventface.labels import Labels, find_labels, read_labels
-from eventface.sources import RECORDING_SUFFIXES
-from eventface.sources.text import holds_events
+from eventface.sources import RECORDING_SUFFIXES, is_data_file
 from eventface.sources.video import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 
 FACE_FREE_FOLDER = "no_face"
@@ -53,15 +52,6 @@ def find_items(paths: Iterable[str | Path]) -> list[Item]:
             path.resolve(): _item(path, _KINDS[path.suffix.lower()], tables) for path in found
         }
     return list(items.values())
-
-
-def is_data_file(path: Path) -> bool:
-    """Whether a file met in a folder is data, and not labels, results, a model or a note."""
-    if path.name.startswith(".") or path.name.endswith("_bbox.npy") or not path.is_file():
-        return False
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-        return True
-    return holds_events(path)
 
 
 def footage_item(path: Path) -> Item:

@@ -1,19 +1,22 @@
 """Joins a source to the detector."""
 
 import threading
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from eventface.branches import Branches
-from eventface.errors import DamagedInputError, UsageError
+from eventface.errors import EventfaceError, UsageError
+from eventface.events.arrays import Events
+from eventface.events.orient import oriented_size
 from eventface.live.feed import Feed
 from eventface.outputs import check_outputs
-from eventface.results import Result, Statistics
+from eventface.results import Frame, Result, Statistics
 from eventface.settings import Settings
+from eventface.sinks import Scene
 from eventface.sources import Source, is_live, open_source
 from eventface.sources.damage import DamageLog
-from eventface.sources.span import Span
+from eventface.sources.span import Span, first_time_us
 
 
 def detect(
@@ -34,6 +37,8 @@ def detect(
     settings, live = settings or Settings(), is_live(source)
     if reconnect and not live:
         raise UsageError("only a camera or a network stream can reconnect")
+    if (live or realtime) and settings.video:
+        raise UsageError("an outside video can be paired only with a replay")
     if live and settings.start_us:
         raise UsageError("a live source cannot skip to a start")
     if record is not None:
@@ -46,6 +51,16 @@ def detect(
     return Detection(
         source, settings, pictures=pictures, realtime=realtime, reconnect=reconnect, record=record
     )
+
+
+def crop(
+    video: str | Path, settings: Settings | None = None, *, pictures: bool = False
+) -> "Detection":
+    """Steady face boxes in a video, a folder of pictures or an .aedat4: one result per frame."""
+    from eventface.sources.footage import open_frames
+
+    settings = (settings or Settings()).model_copy(update={"branch": "frames", "video": None})
+    return Detection(Path(video), settings, pictures=pictures, opener=open_frames)
 
 
 class Detection:
@@ -63,7 +78,9 @@ class Detection:
         realtime: bool = False,
         reconnect: bool = False,
         record: Path | None = None,
+        opener: Callable[[Path, Settings], Source] = open_source,
     ) -> None:
+        self._opener = opener
         self.settings, self.statistics = settings, Statistics()
         self._request, self._pictures, self._reconnect, self._record = (
             source,
@@ -81,6 +98,11 @@ class Detection:
         if self._results is None:
             self._results = self._open_live() if self.live else self._open_replay()
         return self
+
+    @property
+    def scene(self) -> Scene:
+        size = oriented_size(self.source.size, self.settings)
+        return Scene(size, "simulated" * self.source.simulated, tuple(self.branches.names))
 
     def close(self) -> None:
         """Stop reading. Safe from any thread; the loop ends after what has been read already."""
@@ -127,66 +149,75 @@ class Detection:
             raise failures[0]
 
     def _open_file(self) -> Source:
-        source = open_source(str(self._request), self.settings)
+        source = self._opener(Path(str(self._request)), self.settings)
         return (
             Span(source, self.settings)
             if self.settings.start_us or self.settings.end_us
             else source
         )
 
-    def _join(self, source: Any) -> Branches:
-        self.source = source
-        self.branches = Branches(
-            source.size, self.settings, self.statistics, pictures=self._pictures
-        )
-        return self.branches
-
     def _open_replay(self) -> Iterator[Result]:
-        source = self._open_file()
-        branches = self._join(source)
+        source = self.source = self._open_file()
+        settings = self.settings
+        self.branches = Branches(source, settings, self.statistics, pictures=self._pictures)
+        frames = source.frames()
+        if settings.video:
+            from eventface.sources.footage import open_frames, paired_frames
 
-        def replay() -> Iterator[Result]:
-            for part in source.parts() if self._pictures else source.packets():
-                yield from branches.feed(part)
-                if self._stop.is_set():
-                    return
+            video, origin = (
+                open_frames(settings.video, Settings()),
+                open_source(source.name, settings),
+            )
+            frames = paired_frames(
+                video, source.size, first_time_us(origin) + settings.video_offset_us
+            )
+            frames = Span(origin, settings).within(frames, frames_only=True)
+        return self._replay(source.packets(), frames)
 
-        return self._with_faults(replay(), branches)
+    def _replay(self, packets: Iterator[Events], frames: Iterator[Frame]) -> Iterator[Result]:
+        damage = DamageLog(self.source.name)
+        for result in self.branches.replay(packets, frames, damage):
+            yield result
+            if self._stop.is_set():
+                return
+        for fault in self.branches.faults():
+            damage.add(fault)
+        damage.raise_if_any()
 
     def _open_live(self) -> Iterator[Result]:
         from eventface.live.dv_feed import DvFeed, parse_address
         from eventface.live.loop import LiveLoop, warm_up
         from eventface.live.paced import PacedFeed
 
-        request = self._request
+        request, wants_frames = self._request, self.settings.branch != "events"
         if isinstance(request, str) and is_live(request):
-            parse_address(request)
-            warm_up(self.settings)
+            # Once it is open, the stream does not wait.
+            warm_up(
+                self.settings,
+                frames=wants_frames and len(parse_address(request).get("ports", ())) != 1,
+            )
             self._feed = DvFeed(request, self._stop, reconnect=self._reconnect)
         else:
             self._feed = (
                 PacedFeed(self._open_file()) if isinstance(request, str | Path) else request
             )
-            warm_up(self.settings)
+            warm_up(self.settings, frames=wants_frames and self._feed.has_frames)
+        self.source = self._feed
+        try:
+            self.branches = Branches(
+                self._feed, self.settings, self.statistics, pictures=self._pictures
+            )
+        except EventfaceError:
+            self.close()
+            raise
         loop = LiveLoop(self._feed, self._stop, self.statistics, self._record)
-        return self._until_end(loop.run(self._join(self._feed)))
+        return self._until_end(loop.run(self.branches))
 
     def _until_end(self, results: Iterable[Result]) -> Iterator[Result]:
-        """A live source has no end of its own, so `end_us` counts the windows."""
-        limit_us, windows = self.settings.end_us, 0
+        """A live source has no end of its own, so `end_us` counts from its first result."""
+        first_us = None
         for result in results:
             yield result
-            windows += result.branch == "events"
-            if limit_us is not None and windows * self.settings.window_us >= limit_us:
+            first_us = result.t_us - self.settings.window_us if first_us is None else first_us
+            if self.settings.end_us is not None and result.t_us - first_us >= self.settings.end_us:
                 return
-
-    def _with_faults(self, results: Iterator[Result], branches: Branches) -> Iterator[Result]:
-        damage = DamageLog(self.source.name)
-        try:
-            yield from results
-        except DamagedInputError as error:
-            damage.add(str(error).removeprefix(f"{self.source.name}: "))
-        yield from branches.flush()
-        for fault in branches.detector.surface.faults():
-            damage.add(fault)
-        damage.raise_if_any()

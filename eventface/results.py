@@ -1,15 +1,12 @@
 """What detection gives back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    import numpy as np
+import numpy as np
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, order=True)
 class Face:
     """A box in pixels from the top left, forehead to chin."""
 
@@ -21,17 +18,21 @@ class Face:
     score: float
     """From 0 to 1. A confirmed track scores 0.5 or more."""
 
+    @property
+    def box(self) -> np.ndarray:
+        return np.array([self.x, self.y, self.w, self.h])
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """The faces in one window."""
+    """The faces in one window or frame."""
 
     t_us: int
-    """The window's end, on the source's own clock."""
+    """The window's end or the frame's time, on the source's own clock."""
     faces: tuple[Face, ...]
     branch: Literal["events", "frames"] = "events"
     picture: np.ndarray | None = field(default=None, compare=False, repr=False)
-    """The surface in 8-bit grey, if pictures were asked for; at most 50 a second."""
+    """If pictures were asked for: the frame, or the surface in grey up to 50 times a second."""
 
 
 class Frame(NamedTuple):

@@ -17,7 +17,7 @@ _MICROSECONDS = {"us": 1, "ms": 1_000, "s": 1_000_000, "min": 60_000_000}
 def parse_duration_us(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(us|ms|s|min)\s*", value)
+    match = re.fullmatch(r"\s*(-?(?:\d+\.?\d*|\.\d+))\s*(us|ms|s|min)\s*", value)
     if match is None:
         raise ValueError(f"{value!r} needs a number and a unit (us, ms, s or min), such as 20ms")
     return round(Decimal(match[1]) * _MICROSECONDS[match[2]])
@@ -77,6 +77,13 @@ class Settings(Frozen):
     rotate: Literal[0, 90, 180, 270] = 0
     start_us: Microseconds = Field(default=0, ge=0)
     end_us: Microseconds | None = None
+    branch: Literal["events", "frames", "both"] = "both"
+    backbone: Literal["default", "vgg16"] | Path = Field(
+        default="default", union_mode="left_to_right"
+    )
+    response_map: Literal["original", "max", "avg"] = "original"
+    video: Path | None = None
+    video_offset_us: Microseconds = 0
 
     @model_validator(mode="after")
     def _check_span(self) -> Self:
@@ -106,7 +113,7 @@ class TrainingSettings(Frozen):
     """Scenes and steps that are left out grow with the amount of data."""
 
     seed: int = Field(default=0, ge=0)
-    preset: Literal["default", "paper"] = "default"
+    preset: Literal["default", "paper", "frames"] = "default"
     start_from: Literal["default"] | Path | None = Field(default=None, union_mode="left_to_right")
     validation: float = Field(default=0.1, ge=0, lt=1)
     scenes: int | None = Field(default=None, ge=1)

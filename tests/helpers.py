@@ -73,15 +73,11 @@ def track_scene(heads_at, seconds, size=SIZE, settings=None, **sensor):
     return [(result, labels[result.t_us]) for result in results if result.t_us in labels]
 
 
-def box_of(face):
-    return np.array([face.x, face.y, face.w, face.h])
-
-
-def event_packet(events):
+def event_store(events):
     store = dv.EventStore()
     for event in zip(*(column.tolist() for column in events), strict=True):
         store.push_back(event)
-    return store.toPacket()
+    return store
 
 
 def write_aedat4(path, events, size=SIZE, compression="LZ4", per_packet=5000):
@@ -89,7 +85,9 @@ def write_aedat4(path, events, size=SIZE, compression="LZ4", per_packet=5000):
     config = writer_class.EventOnlyConfig("TEST", size, getattr(dv.CompressionType, compression))
     writer = writer_class(str(path), config)
     for first in range(0, len(events.t_us), per_packet):
-        writer.writeEventPacket(event_packet(select(events, slice(first, first + per_packet))))
+        writer.writeEventPacket(
+            event_store(select(events, slice(first, first + per_packet))).toPacket()
+        )
     del writer
     return path
 

@@ -9,7 +9,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from helpers import SIZE, astronaut, box_of, random_events, write_aedat4
+from helpers import SIZE, astronaut, random_events, write_aedat4
 
 import eventface
 from eventface import DEMO_RECORDING
@@ -43,7 +43,7 @@ def test_demo_follows_the_face_and_writes_a_video(cli, tmp_path, demo_results):
     assert frames[-1].time == pytest.approx(1.58)
     assert DEMO_RECORDING.stat().st_size <= 3_000_000
     labels = read_labels(labels_path_for(DEMO_RECORDING)).faces
-    assert all(iou(box_of(r.faces[0]), labels[r.t_us][0, :4]) > 0.6 for r in demo_results[5:])
+    assert all(iou(r.faces[0].box, labels[r.t_us][0, :4]) > 0.6 for r in demo_results[5:])
 
 
 def test_stdout_csv_jsonl_and_python_agree(cli, tmp_path, demo_results):

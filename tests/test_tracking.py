@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import SIZE, box_of, draw_heads, random_events, sway, track_scene
+from helpers import SIZE, draw_heads, random_events, sway, track_scene
 
 from eventface import Detector, Settings
 from eventface.detection.boxes import iou
@@ -14,7 +14,7 @@ from eventface.tracking.follower import Follower, follower_transform
 
 def finder_of(result, label):
     """The id of the track on this face."""
-    return next((f.track_id for f in result.faces if iou(box_of(f), label[:4]) >= 0.5), None)
+    return next((f.track_id for f in result.faces if iou(f.box, label[:4]) >= 0.5), None)
 
 
 def ids_in(windows):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from eventface.cli import bench, detect, evaluate, info, serve, simulate, train
+from eventface.cli import bench, crop, detect, evaluate, info, serve, simulate, train
 from eventface.cli.console import report_failure
 from eventface.errors import EventfaceError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 for command in (
     detect.demo,
     detect.detect,
+    crop.crop,
     info.info,
     simulate.simulate,
     train.train,

@@ -7,18 +7,19 @@ from typer import Argument, Option
 
 import eventface
 from eventface.cli import options
+from eventface.errors import UsageError
 from eventface.outputs import check_outputs
 
 
 def detect(
     source: Annotated[
         str,
-        Argument(metavar="SOURCE", help="A recording, camera, camera:SERIAL or tcp://HOST:PORT."),
+        Argument(
+            metavar="SOURCE",
+            help="A recording, a folder, camera, camera:SERIAL or tcp://HOST:PORT.",
+        ),
     ],
-    output: Annotated[
-        list[Path] | None,
-        Option("--output", "-o", help=".csv, .jsonl or .mp4; may be repeated.  [default: stdout]"),
-    ] = None,
+    output: options.Outputs = None,
     window: options.Window = None,
     model: options.Model = None,
     min_score: options.MinScore = None,
@@ -27,11 +28,24 @@ def detect(
     camera: options.Camera = None,
     columns: options.Columns = None,
     time_unit: options.TimeUnit = None,
-    flip: Annotated[str | None, Option(help="Mirror the picture: horizontal or vertical.")] = None,
-    rotate: Annotated[int | None, Option(help="Turn it clockwise: 90, 180 or 270.")] = None,
-    start: Annotated[str | None, Option(metavar="TIME", help="Skip this much, as in 1.5s.")] = None,
-    end: Annotated[
-        str | None, Option(metavar="TIME", help="Stop this long after the start of the source.")
+    flip: options.Flip = None,
+    rotate: options.Rotate = None,
+    start: options.Start = None,
+    end: options.End = None,
+    branch: Annotated[str | None, Option(help="events, frames or both.  [default: both]")] = None,
+    backbone: options.Backbone = None,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="An outside video of the same view.")
+    ] = None,
+    video_offset: Annotated[
+        str | None, Option(metavar="TIME", help="How long after the first event it starts.")
+    ] = None,
+    jobs: Annotated[int, Option("--jobs", "-j", min=1, help="For a folder: processes to use.")] = 1,
+    extension: Annotated[
+        str, Option("--format", help="For a folder: the results' extension.")
+    ] = "csv",
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="For a folder: a Dask scheduler.")
     ] = None,
     show: Annotated[bool, Option("--show", help="Serve a live view on loopback.")] = False,
     port: Annotated[
@@ -48,10 +62,7 @@ def detect(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Find and track faces in a recording."""
-    from eventface.cli.run import run_detection
-    from eventface.sinks import needs_pictures
-
+    """Find and track faces in a recording, a folder of them, or a live stream."""
     settings = options.build_settings(
         eventface.Settings,
         config,
@@ -67,8 +78,36 @@ def detect(
         rotate=rotate,
         start_us=start,
         end_us=end,
+        branch=branch,
+        backbone=backbone,
+        video=video,
+        video_offset_us=video_offset,
     )
     outputs = output or []
+    if source != "camera" and Path(source).is_dir():
+        from eventface.cli.folder import run_folder
+
+        if show or realtime or reconnect or record or settings.video:
+            raise UsageError(
+                "--show, --realtime, --reconnect, --record and --video take one source"
+            )
+        return run_folder(
+            Path(source),
+            outputs,
+            extension,
+            settings,
+            jobs,
+            scheduler,
+            overwrite=overwrite,
+            quiet=quiet,
+        )
+    if scheduler or extension != "csv":
+        raise UsageError(
+            "--scheduler and --format are for a folder; for a file, -o picks the format"
+        )
+    from eventface.cli.run import run_detection
+    from eventface.sinks import needs_pictures
+
     pictures = any([show, *map(needs_pictures, outputs)])
     detection = eventface.detect(
         source,
@@ -79,8 +118,8 @@ def detect(
         record=record,
         overwrite=overwrite,
     )
-    check_outputs(outputs, [Path(source)], overwrite=overwrite)
-    run_detection(detection, outputs, port if show else None, quiet=quiet)
+    check_outputs(outputs, [Path(source), settings.video or Path(source)], overwrite=overwrite)
+    run_detection(detection, outputs, show_port=port if show else None, quiet=quiet)
 
 
 def demo(

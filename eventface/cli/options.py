@@ -27,6 +27,21 @@ Columns = Annotated[str | None, Option(metavar="t,x,y,p", help="Order of a table
 TimeUnit = Annotated[
     str | None, Option(metavar="UNIT", help="Of a table's times: s, ms, us or ns.")
 ]
+Outputs = Annotated[
+    list[Path] | None,
+    Option(
+        "--output",
+        "-o",
+        help=".csv .jsonl .txt .npy .json .mp4 or .gif; may be repeated.  [default: stdout]",
+    ),
+]
+Flip = Annotated[str | None, Option(help="Mirror the picture: horizontal or vertical.")]
+Rotate = Annotated[int | None, Option(help="Turn it clockwise: 90, 180 or 270.")]
+Start = Annotated[str | None, Option(metavar="TIME", help="Skip this much, as in 1.5s.")]
+End = Annotated[str | None, Option(metavar="TIME", help="Stop this far into the source.")]
+Backbone = Annotated[
+    str | None, Option(metavar="NAME", help="default, vgg16, or a file of weights.")
+]
 
 
 def build_settings(kind: type[Kind], config: Path | None, **options: Any) -> Kind:

@@ -6,7 +6,8 @@ import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,6 @@ import typer
 from eventface.cli.console import EXIT_INTERRUPTED, plural, progress_bar, say
 from eventface.cli.signals import stopping_by
 from eventface.errors import DamagedInputError
-from eventface.events.orient import oriented_size
 from eventface.pipeline import Detection
 from eventface.results import Result
 from eventface.sinks import FileSink, Sink, preload
@@ -27,23 +27,29 @@ PROGRESS_EVERY = 16
 
 @dataclass
 class Tally:
-    windows: int = 0
-    windows_with_faces: int = 0
+    results: Counter[str] = field(default_factory=Counter)
+    with_faces: Counter[str] = field(default_factory=Counter)
     track_ids: set[int] = field(default_factory=set)
 
     def add(self, result: Result) -> None:
-        self.windows += 1
-        self.windows_with_faces += bool(result.faces)
+        self.results[result.branch] += 1
+        self.with_faces[result.branch] += bool(result.faces)
         self.track_ids.update(face.track_id for face in result.faces)
 
 
 def run_detection(
-    detection: Detection, outputs: list[Path], show_port: int | None, *, quiet: bool
+    detection: Detection,
+    outputs: list[Path],
+    *,
+    show_port: int | None = None,
+    extra: Sequence[Sink] = (),
+    quiet: bool,
 ) -> None:
     tally, damage = Tally(), None
     with ExitStack() as stack:
         stack.callback(detection.close)
-        sinks = _open_sinks(stack, detection, outputs, show_port)
+        sinks = [stack.enter_context(closing(sink)) for sink in extra]
+        sinks += _open_sinks(stack, detection, outputs, show_port)
         results: Iterable[Result] = detection
         if show_port is not None and not detection.live:
             results = _at_recorded_speed(detection)
@@ -58,7 +64,7 @@ def run_detection(
                 tally.add(result)
                 if signals and not detection.live:
                     break
-                if tally.windows % PROGRESS_EVERY == 1:
+                if tally.results[result.branch] % PROGRESS_EVERY == 1:
                     fraction = detection.source.fraction_read()
                     progress(
                         "Detecting", int(1000 * (fraction or 0)), 0 if fraction is None else 1000
@@ -83,8 +89,7 @@ def _open_sinks(
     sinks: list[Sink] = []
     if show_port is not None:
         from eventface.sinks.viewer import Viewer
-    source = detection.open().source
-    size = oriented_size(source.size, detection.settings)
+    scene = detection.open().scene
     if show_port is not None:
         viewer = stack.enter_context(closing(Viewer(detection, show_port)))
         sinks.append(viewer)
@@ -95,32 +100,30 @@ def _open_sinks(
         ):
             threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
     paths: list[Path | None] = [*outputs] or [None]
-    caption = "simulated" * source.simulated
-    return sinks + [stack.enter_context(closing(FileSink(path, size, caption))) for path in paths]
+    return sinks + [stack.enter_context(closing(FileSink(path, scene))) for path in paths]
 
 
 def _at_recorded_speed(detection: Detection) -> Iterator[Result]:
-    due = time.monotonic()
+    due, last_us = time.monotonic(), None
     for result in detection:
-        due = max(due, time.monotonic() - 0.1) + detection.settings.window_us / 1e6 * (
-            result.branch == "events"
-        )
+        step_s = min(max((result.t_us - (last_us or result.t_us)) / 1e6, 0), 0.5)
+        due, last_us = max(due, time.monotonic() - 0.1) + step_s, result.t_us
         time.sleep(max(due - time.monotonic(), 0))
         yield result
 
 
 def _summarise(detection: Detection, tally: Tally, elapsed: float, outputs: list[Path]) -> None:
-    source = detection.source
-    seconds = tally.windows * detection.settings.window_us / 1e6
+    source, branches = detection.source, detection.branches.names
     name = source.name if is_live(source.name) else Path(source.name).name
-    say(
-        f"{name}{' (simulated)' * source.simulated}: {source.size[0]}x{source.size[1]}, "
-        f"{seconds:.2f} s, {plural(detection.statistics.events, 'event')}"
-    )
-    say(
-        f"{plural(len(tally.track_ids), 'track')}; a face in {tally.windows_with_faces:,} of "
-        f"{plural(tally.windows, 'window')}; took {elapsed:.2f} s"
-    )
+    about = f"{name}{' (simulated)' * source.simulated}: {source.size[0]}x{source.size[1]}"
+    if "events" in branches:
+        seconds = tally.results["events"] * detection.settings.window_us / 1e6
+        about += f", {seconds:.2f} s, {plural(detection.statistics.events, 'event')}"
+    say(about)
+    units = {"events": "window", "frames": "frame"}
+    shares = (f"{tally.with_faces[b]:,} of {plural(tally.results[b], units[b])}" for b in branches)
+    tracks = plural(len(tally.track_ids), "track")
+    say(f"{tracks}; a face in {' and '.join(shares)}; took {elapsed:.2f} s")
     if outputs:
         say(f"Wrote {', '.join(map(str, outputs))}")
 
@@ -132,5 +135,5 @@ def _report_losses(detection: Detection) -> None:
     counts = dataclasses.asdict(detection.statistics)
     del counts["events"], counts["latency_s"]
     losses = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items() if count]
-    if losses := losses + detection.branches.detector.surface.faults():
+    if losses := losses + detection.branches.faults():
         say("; ".join(losses))

@@ -96,6 +96,41 @@ def correlate_layer(
 
 
 @kernel
+def transpose_filters(weights: np.ndarray) -> np.ndarray:
+    """[filter, tap], with the taps padded to whole vectors."""
+    flat = weights.reshape(-1, weights.shape[3])
+    transposed = np.zeros((flat.shape[1], -(-len(flat) // LANES) * LANES), np.float32)
+    for tap in range(len(flat)):
+        for index in range(flat.shape[1]):
+            transposed[index, tap] = flat[tap, index]
+    return transposed
+
+
+@kernel
+def spread_back(
+    signal: np.ndarray, transposed: np.ndarray, like: np.ndarray, side: int, stride: int
+) -> np.ndarray:
+    """The transpose of `correlate_layer`, into maps of the shape of its input, `like`."""
+    corners, taps = window_offsets(like, side, stride)
+    (filters, width), positions = transposed.shape, corners.reshape(-1)
+    lanes, run = np.arange(filters).astype(np.uint64), side * like.shape[3]
+    out = np.zeros_like(like)
+    flat = out.reshape(-1)
+    for first in range(0, positions.size, 24):
+        count = min(24, positions.size - first)
+        rows = (np.arange(first, first + count) * filters).astype(np.uint64)
+        windows = np.zeros(count * width, np.float32)
+        add_product(signal.reshape(-1), rows, lanes, transposed.reshape(-1), windows)
+        for i in range(count):
+            for y in range(side):
+                target = flat[positions[first + i] + taps[y * run] :]
+                source = windows[i * width + y * run :]
+                for x in range(run):
+                    target[x] += source[x]
+    return out
+
+
+@kernel
 def add_product(
     source: np.ndarray, rows: np.ndarray, taps: np.ndarray, right: np.ndarray, out: np.ndarray
 ) -> None:

@@ -1,24 +1,21 @@
-"""The model file: a NumPy archive of plain arrays and one JSON record. Loading runs no code."""
+"""The event branch's model and its file."""
 
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import Field, PositiveInt
 
+from eventface.archive import checked_floats, reading_archive, save_archive
 from eventface.detection.cascade import Cascade
 from eventface.detection.layers import LANES, Layer
 from eventface.detection.paper import SPECTRUM_SHAPE, PaperFilters
-from eventface.errors import EventfaceError
 from eventface.events.features import CHANNELS, PATCH, WINDOW_CELLS
 from eventface.events.memory import PLANES
-from eventface.settings import Frozen, explain
+from eventface.settings import Frozen
 
 DEFAULT_MODEL = Path(__file__).parents[1] / "data" / "model.npz"
-MAX_MODEL_BYTES = 64 * 2**20
 
 
 class Metadata(Frozen):
@@ -46,43 +43,12 @@ class Model:
             for index, layer in enumerate(self.last_stage):
                 arrays[f"weights_{index}"] = layer.weights.astype(np.float16)
                 arrays[f"bias_{index}"] = layer.bias
-        metadata = Metadata(format_version=1, training=self.training, **record)
-        arrays["metadata"] = np.frombuffer(metadata.model_dump_json().encode(), np.uint8)
-        with Path(path).open("wb") as file:
-            np.savez_compressed(file, **arrays)
+        save_archive(path, Metadata(format_version=1, training=self.training, **record), arrays)
 
 
 def load_model(path: str | Path | None = None) -> Model:
-    path = DEFAULT_MODEL if path is None else Path(path)
-    try:
-        return _assemble(_read_arrays(path))
-    except OSError as error:
-        raise EventfaceError(f"{path}: {error.strerror or error}") from error
-    except ValidationError as error:
-        raise EventfaceError(f"{path}: this version cannot use it: {explain(error)}") from error
-    except KeyError as error:
-        raise EventfaceError(f"{path}: not an eventface model: it lacks {error}") from error
-    except (
-        ValueError,
-        EOFError,
-        RuntimeError,
-        MemoryError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise EventfaceError(f"{path}: not an eventface model: {error}") from error
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
-            raise ValueError(f"it unpacks to more than {MAX_MODEL_BYTES >> 20} MiB")
-        return {
-            name.removesuffix(".npy"): np.lib.format.read_array(
-                archive.open(name), allow_pickle=False
-            )
-            for name in archive.namelist()
-        }
+    with reading_archive(DEFAULT_MODEL if path is None else Path(path), "model") as arrays:
+        return _assemble(arrays)
 
 
 def _assemble(arrays: dict[str, np.ndarray]) -> Model:
@@ -90,12 +56,7 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Model:
     metadata = Metadata.model_validate_json(arrays["metadata"].tobytes())
 
     def floats(name: str, *shape: int) -> np.ndarray:
-        array = arrays[name]
-        if array.shape != shape or not array.size or array.dtype.kind != "f":
-            raise ValueError(f"{name} should hold floats of shape {shape}")
-        if not (np.abs(array) < 1e4).all():
-            raise ValueError(f"{name} holds values that are out of range")
-        return np.ascontiguousarray(array, np.float32)
+        return checked_floats(name, arrays[name], shape)
 
     count = arrays["votes"].size
     filters = floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)

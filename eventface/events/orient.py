@@ -1,5 +1,7 @@
 """Turning the events of a camera that is mounted on its side, upside down or behind a mirror."""
 
+import numpy as np
+
 from eventface.events.arrays import Events, Size
 from eventface.settings import Settings
 
@@ -18,3 +20,9 @@ def orient(events: Events, size: Size, settings: Settings) -> Events:
     if settings.rotate in (90, 270):
         x, y = y, x
     return Events(events.t_us, x, y, events.on)
+
+
+def orient_picture(image: np.ndarray, settings: Settings) -> np.ndarray:
+    if settings.flip:
+        image = np.flip(image, int(settings.flip == "horizontal"))
+    return np.ascontiguousarray(np.rot90(image, -settings.rotate // 90))

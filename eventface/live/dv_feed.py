@@ -38,6 +38,8 @@ def parse_address(source: str) -> dict:
 
 
 class DvFeed:
+    has_events = True
+
     def __init__(self, source: str, stop: threading.Event, *, reconnect: bool = False) -> None:
         self.name, self._request, self._reconnect = source, parse_address(source), reconnect
         self._child: subprocess.Popen[bytes] | None = None

@@ -26,6 +26,7 @@ class Feed(Protocol):
     size: Size
     simulated: bool
     streams: list[str]
+    has_events: bool
     has_frames: bool
 
     def arrivals(self, stop: threading.Event) -> Iterator[Arrival]:

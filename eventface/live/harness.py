@@ -95,6 +95,8 @@ def _serve(path: Path, settings: Settings, ports: list[int], loop: bool, pipe: A
 def _time(detection: Detection, due: Callable[[int], float]) -> Timing:
     """Timers are wrapped round the detector's parts here, so that normal runs pay nothing."""
     detector, spent = detection.open().branches.detector, defaultdict[str, float](float)
+    if detector is None:
+        raise EventfaceError(f"{detection.source.name}: the harness times events, and has none")
     last_event_us = [0]
 
     def clock(owner: Any, method: str, stage: str) -> None:

@@ -24,15 +24,22 @@ from eventface.sources.aedat4 import SIMULATED_CAMERA
 GRACE_S = 0.04
 # Scans are skipped while detection runs further behind than this.
 BEHIND_S = 0.04
-_WARM_UP_PACKETS = 8
+_WARM_UP_WINDOWS = 15
 
 
-def warm_up(settings: Settings) -> None:
+def warm_up(settings: Settings, *, frames: bool) -> None:
     """Load or compile every kernel before the first live event, on the bundled recording."""
     source = open_source(eventface.DEMO_RECORDING)
     detector = Detector(source.size, Settings(model=settings.model), pictures=True)
-    for events in itertools.islice(source.packets(), _WARM_UP_PACKETS):
-        detector.update(events)
+    results = (result for events in source.packets() for result in detector.feed(events))
+    picture = list(itertools.islice(results, _WARM_UP_WINDOWS))[-1].picture
+    if frames and picture is not None:
+        from eventface.frames.cropper import Cropper
+
+        cropper = Cropper(Settings(min_score=0))
+        cropper.update(Frame(0, picture))
+        cropper.update(Frame(1, picture))
+        cropper.flush()
 
 
 class LiveLoop:
@@ -54,7 +61,8 @@ class LiveLoop:
             self._stop.set()
             self._feed.close()
             reader.join()
-            self._count_drops()
+            list(branches.flush())  # Ends the frame branch's thread.
+            self._count_drops(branches)
         if self._failure:
             raise self._failure
 
@@ -94,7 +102,7 @@ class LiveLoop:
                 end_us = (max(clock_us, closed_us) // window_us + 1) * window_us
                 timeout_s = heard + (end_us - clock_us) / 1e6 + grace_s - time.monotonic()
             arrival = self._backlog.take(timeout_s)
-            self._count_drops()
+            self._count_drops(branches)
             if arrival is None:
                 if clock_us is not None and timeout_s is not None and timeout_s <= 0:
                     closed_us = end_us
@@ -118,10 +126,13 @@ class LiveLoop:
                     closed_us = 0
                 behind = time.monotonic() - arrival.at > BEHIND_S
                 for result in branches.feed(arrival.part, may_scan=not behind):
-                    statistics.skipped_scans += behind and result.branch == "events"
-                    statistics.latency_s = time.monotonic() - heard + (clock_us - result.t_us) / 1e6
+                    if result.branch == "events":
+                        statistics.skipped_scans += behind
+                        statistics.latency_s = (
+                            time.monotonic() - heard + (clock_us - result.t_us) / 1e6
+                        )
                     yield result
 
-    def _count_drops(self) -> None:
+    def _count_drops(self, branches: Branches) -> None:
         self._statistics.dropped_events = self._backlog.dropped_events
-        self._statistics.dropped_frames = self._backlog.dropped_frames
+        self._statistics.dropped_frames = self._backlog.dropped_frames + branches.dropped_frames

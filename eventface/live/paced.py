@@ -24,6 +24,7 @@ class PacedFeed:
         self._source, self._speed, self._loop = source, speed, loop
         self.name, self.size, self.simulated = source.name, source.size, source.simulated
         self.streams, self.has_frames = source.streams, source.has_frames and frames
+        self.has_events = source.has_events
         self.origin = (0.0, 0)
         """A time by time.monotonic, and the stream's time then."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from eventface.dataset import Item
 from eventface.events.arrays import Size
 from eventface.labels import Labels, transform_faces
-from eventface.sources.video import read_photo, read_video
+from eventface.sources.video import BAR_GREY, letterbox, read_photo, read_video, scale_to_fit
 
 PHOTO_FRAME_US = 20_000
 PHOTO_DURATION_US = 3_000_000
@@ -18,7 +18,6 @@ PHOTO_DURATION_US = 3_000_000
 # logarithm, at frequencies that share no short period.
 SWAY = np.array([0.06, 0.03, 0.06, 0.06])
 SWAY_HZ = np.array([0.43, 0.61, 0.29, 0.19])
-BAR_GREY = 96
 
 
 class Shot(NamedTuple):
@@ -34,12 +33,8 @@ def open_item(item: Item, size: Size, photo_us: int = PHOTO_DURATION_US) -> Iter
 
 
 def fit_video(path: Path, labels: Labels, size: Size) -> Iterator[Shot]:
-    """The whole picture is kept, between still bars."""
     for index, (t_us, image) in enumerate(read_video(path)):
-        fitted, matrix = _scale_to_fit(image, size)
-        canvas = np.full(size[::-1], BAR_GREY, np.uint8)
-        left, top = matrix[:, 2].astype(int)
-        canvas[top : top + fitted.shape[0], left : left + fitted.shape[1]] = fitted
+        canvas, matrix = letterbox(image, size)
         faces = labels.faces.get(index)
         yield Shot(t_us, canvas, None if faces is None else transform_faces(faces, matrix))
 
@@ -47,7 +42,7 @@ def fit_video(path: Path, labels: Labels, size: Size) -> Iterator[Shot]:
 def wander(
     photo: np.ndarray, faces: np.ndarray | None, size: Size, duration_us: int
 ) -> Iterator[Shot]:
-    fitted, fit = _scale_to_fit(photo, size)
+    fitted, fit = scale_to_fit(photo, size)
     centre = np.array(size) / 2
     for t_us in range(0, duration_us + 1, PHOTO_FRAME_US):
         x, y, turn, zoom = SWAY * np.sin(2 * np.pi * SWAY_HZ * t_us / 1e6)
@@ -57,13 +52,3 @@ def wander(
         image = cv2.warpAffine(fitted, placed, size, flags=cv2.INTER_CUBIC, borderValue=BAR_GREY)
         moved = None if faces is None else transform_faces(transform_faces(faces, fit), sway)
         yield Shot(t_us, image, moved)
-
-
-def _scale_to_fit(image: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
-    """The scaled picture, and the map that also centres it on the sensor."""
-    shape = np.array(image.shape[::-1])
-    scale = min(size / shape)
-    fitted = np.maximum(np.rint(shape * scale).astype(int), 1)
-    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    matrix = np.column_stack([np.diag(fitted / shape), (size - fitted) // 2])
-    return cv2.resize(image, tuple(fitted), interpolation=method), matrix

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from eventface.errors import UsageError
 from eventface.events.arrays import Size
@@ -13,8 +13,20 @@ from eventface.results import Result
 _SINKS = {
     ".csv": ("rows", "CsvSink"),
     ".jsonl": ("rows", "JsonLinesSink"),
+    ".txt": ("rows", "MotSink"),
+    ".npy": ("tables", "BboxSink"),
+    ".json": ("tables", "CocoSink"),
     ".mp4": ("video", "VideoSink"),
+    ".gif": ("video", "VideoSink"),
 }
+
+
+class Scene(NamedTuple):
+    """What a sink may need to know before the first result."""
+
+    size: Size
+    caption: str
+    branches: tuple[str, ...]
 
 
 class Sink(Protocol):
@@ -40,11 +52,11 @@ def needs_pictures(path: Path) -> bool:
 class FileSink:
     """The sink for a path, or for standard output, with errors that name it."""
 
-    def __init__(self, path: Path | None, size: Size, caption: str = "") -> None:
+    def __init__(self, path: Path | None, scene: Scene) -> None:
         module, name = _lookup(path) if path else _SINKS[".jsonl"]
         self._path = path or Path("standard output")
         with naming(self._path):
-            self._sink = getattr(import_module(f"{__name__}.{module}"), name)(path, size, caption)
+            self._sink = getattr(import_module(f"{__name__}.{module}"), name)(path, scene)
 
     def write(self, result: Result) -> None:
         with naming(self._path):

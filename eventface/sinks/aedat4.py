@@ -41,6 +41,7 @@ class Aedat4Writer:
         with naming(path):
             self._file = path.open("wb")
             self._file.write(self._header(table_position=-1))
+            self._file.flush()
 
     def write(self, part: Events | Frame) -> None:
         if isinstance(part, Frame):

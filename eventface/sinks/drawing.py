@@ -13,8 +13,9 @@ _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.5
 
 
 def annotate(picture: np.ndarray, faces: Iterable[Face], zoom: int, caption: str) -> np.ndarray:
-    """An RGB copy of a grey picture, enlarged `zoom` times."""
-    canvas = cv2.cvtColor(cv2.resize(picture, None, fx=zoom, fy=zoom), cv2.COLOR_GRAY2RGB)
+    """An RGB copy of a picture, enlarged `zoom` times."""
+    canvas = cv2.resize(picture, None, fx=zoom, fy=zoom)
+    canvas = canvas if canvas.ndim == 3 else cv2.cvtColor(canvas, cv2.COLOR_GRAY2RGB)
     for face in faces:
         colour = COLOURS[(face.track_id - 1) % len(COLOURS)]
         x, y, w, h = (round(value * zoom) for value in (face.x, face.y, face.w, face.h))

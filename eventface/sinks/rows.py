@@ -45,3 +45,17 @@ class JsonLinesSink(_LineSink):
             f'{{"t_us": {result.t_us}, "branch": "{result.branch}", "track_id": {face.track_id}, '
             f'"x": {face.x}, "y": {face.y}, "w": {face.w}, "h": {face.h}, "score": {face.score}}}\n'
         )
+
+
+class MotSink(_LineSink):
+    """MOTChallenge text, in which frames and pixels count from 1. Each result is a frame."""
+
+    _frame = 0
+
+    def write(self, result: Result) -> None:
+        self._frame += 1
+        super().write(result)
+
+    def line(self, result: Result, face: Face) -> str:
+        box = f"{face.x + 1:.1f},{face.y + 1:.1f},{face.w},{face.h}"
+        return f"{self._frame},{face.track_id},{box},{face.score},-1,-1,-1\n"

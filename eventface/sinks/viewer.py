@@ -12,10 +12,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import cv2
-import numpy as np
 from aiohttp import web
 
 from eventface.errors import EventfaceError
+from eventface.frames.cropper import eight_bit
 from eventface.pipeline import Detection
 from eventface.results import Result
 
@@ -107,6 +107,6 @@ class Viewer:
 
 
 def _view(picture: Any, faces: tuple) -> dict:
-    image = (picture >> 8).astype(np.uint8) if picture.itemsize == 2 else picture
+    image = eight_bit(picture)
     jpeg = cv2.imencode(".jpg", image if image.ndim == 2 else image[..., ::-1])[1]
     return {"jpeg": base64.b64encode(jpeg).decode(), "faces": list(map(dataclasses.asdict, faces))}

@@ -51,6 +51,9 @@ class Source(Protocol):
     def parts(self) -> Iterator[Events | Frame]:
         """The same, with the frames among them as the file has them."""
 
+    def frames(self) -> Iterator[Frame]:
+        """Only the frames."""
+
     def fraction_read(self) -> float | None:
         """For a progress bar. None where the length is unknown."""
 
@@ -60,6 +63,22 @@ def is_live(source: object) -> bool:
     return isinstance(source, str) and (
         source == "camera" or source.startswith(("camera:", "tcp://"))
     )
+
+
+def is_data_file(path: Path) -> bool:
+    """Whether a file met in a folder is data, and not labels, results, a model or a note."""
+    if path.name.startswith(".") or path.name.endswith("_bbox.npy") or not path.is_file():
+        return False
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        from eventface.sources.text import holds_events
+
+        return holds_events(path)
+    return True
+
+
+def find_recordings(folder: Path) -> list[Path]:
+    paths = sorted(folder.rglob("*"))
+    return [path for path in paths if path.suffix.lower() in _BY_SUFFIX and is_data_file(path)]
 
 
 def open_source(source: str | Path, settings: Settings | None = None) -> Source:
@@ -73,7 +92,7 @@ def open_source(source: str | Path, settings: Settings | None = None) -> Source:
     reader = reader or _BY_SUFFIX.get(path.suffix.lower())
     if reader is None:
         raise EventfaceError(
-            f"{path}: not an event recording; the formats are {' '.join(_BY_SUFFIX)}"
+            f"{path}: not an event recording ({' '.join(_BY_SUFFIX)}); for video, use crop"
         )
     module, name = reader.split(".")
     return getattr(import_module(f"{__name__}.{module}"), name)(path, settings or Settings())

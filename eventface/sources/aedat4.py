@@ -5,6 +5,7 @@ bad packet. This reader steps over damage and says where it was.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 from eventface.events.arrays import Events, Size
@@ -22,6 +23,7 @@ _LANDMARKS = {
     dv_format.LZ4: (b"\x04\x22\x4d\x18", 0),
     dv_format.ZSTD: (b"\x28\xb5\x2f\xfd", 0),
 }
+_PARSERS = {dv_format.EVENTS: dv_format.parse_events, dv_format.FRAMES: dv_format.parse_frame}
 _SEARCH_BYTES = 2**16
 
 
@@ -38,20 +40,19 @@ class Aedat4File(EventFile):
         ]
         self.simulated = stream.camera == SIMULATED_CAMERA
         self.streams = self.header.stream_names()
-        return stream.size
+        return stream.size or (0, 0)
 
-    def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
-        return self._decode(file, damage, {dv_format.EVENTS: dv_format.parse_events})
+    def packets(self) -> Iterator[Events]:
+        return self._read(partial(self._decode, [dv_format.EVENTS]))
 
-    def decode_with_frames(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events | Frame]:
-        parsers = {
-            dv_format.EVENTS: dv_format.parse_events,
-            dv_format.FRAMES: dv_format.parse_frame,
-        }
-        return self._decode(file, damage, parsers)
+    def frames(self) -> Iterator[Frame]:
+        return self._read(partial(self._decode, [dv_format.FRAMES]))
 
-    def _decode(self, file: BinaryIO, damage: DamageLog, by_kind: dict[str, Any]) -> Iterator[Any]:
-        parsers = {id_: by_kind[kind] for kind, id_ in self._ids.items() if kind in by_kind}
+    def parts(self) -> Iterator[Events | Frame]:
+        return self._read(partial(self._decode, list(_PARSERS)))
+
+    def _decode(self, kinds: list[str], file: BinaryIO, damage: DamageLog) -> Iterator[Any]:
+        parsers = {id_: _PARSERS[kind] for kind, id_ in self._ids.items() if kind in kinds}
         table = self.header.table_position
         end = table if self.data_start <= table <= self.length else self.length
         while (start := file.tell()) < end:

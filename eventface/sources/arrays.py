@@ -1,26 +1,21 @@
 """Events saved as arrays: .npy, .npz and HDF5, read a slice at a time."""
 
 import math
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, Any, BinaryIO, Protocol
 
 import numpy as np
 
+from eventface.archive import NUMPY_FAULTS
 from eventface.events.arrays import Events, Size
 from eventface.sources.columns import ROLES, find_layout, role_of
 from eventface.sources.damage import DamageLog
 from eventface.sources.file import EVENTS_PER_PACKET, EventFile
 
 _MOST_COLUMNS, _WIDEST_RECORD = 16, 1024
-# What numpy, zipfile and h5py raise for a damaged file, beside ValueError and OSError.
-_FAULTS = (
-    EOFError, KeyError, RuntimeError, SyntaxError, TypeError, OverflowError,
-    tokenize.TokenError, zipfile.BadZipFile, zlib.error,
-)  # fmt: skip
+_FAULTS = (KeyError, *NUMPY_FAULTS)
 
 
 class Stored(Protocol):

@@ -1,5 +1,7 @@
 """Keeping count of what a reader had to leave out."""
 
+import re
+
 from eventface.errors import DamagedInputError
 
 _MOST_LISTED = 3
@@ -12,9 +14,18 @@ class DamageLog:
         self._count = 0
 
     def add(self, loss: str) -> None:
+        if loss in self._listed:  # Both branches may meet the same damage.
+            return
         self._count += 1
         if len(self._listed) < _MOST_LISTED:
             self._listed.append(loss)
+
+    def absorb(self, error: Exception) -> None:
+        for loss in str(error).removeprefix(f"{self._name}: ").split("; "):
+            if unlisted := re.fullmatch(r"and (\d+) more", loss):
+                self._count += int(unlisted[1])
+            else:
+                self.add(loss)
 
     def raise_if_any(self) -> None:
         if self._count:

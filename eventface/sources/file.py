@@ -17,6 +17,8 @@ EVENTS_PER_PACKET = 16_384
 SENSOR_SIZES = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (640, 480), (1280, 720))
 # A file that states no size is searched for events at a known sensor's far edges.
 EVENTS_SURVEYED, EDGE_PX = 4_000_000, 3
+# Fewer zeros than this at the end of a file may be part of its last event.
+_FEWEST_ZEROS = 16
 _LONGEST_HEADER_LINE, _MOST_HEADER_LINES = 2**16, 2**16
 
 
@@ -31,7 +33,7 @@ class EventFile:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.name, self.path, self.settings = str(path), path, settings
         self.streams = ["events"]
-        self._file: BinaryIO | None = None
+        self._position = 0
         try:
             with path.open("rb") as file:
                 self.length = path.stat().st_size
@@ -55,14 +57,14 @@ class EventFile:
     def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
         raise NotImplementedError
 
-    def decode_with_frames(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events | Frame]:
-        return self.decode(file, damage)
-
     def packets(self) -> Iterator[Events]:
         return self._read(self.decode)
 
     def parts(self) -> Iterator[Events | Frame]:
-        return self._read(self.decode_with_frames)
+        return self.packets()
+
+    def frames(self) -> Iterator[Frame]:
+        return iter(())
 
     def _read(self, decode: Callable) -> Iterator[Any]:
         damage = DamageLog(self.name)
@@ -70,16 +72,16 @@ class EventFile:
         damage.raise_if_any()
 
     def fraction_read(self) -> float | None:
-        return None if self._file is None or self._file.closed else self._file.tell() / self.length
+        return self._position / self.length
 
     def _decode_all(self, decode: Callable, damage: DamageLog) -> Iterator[Any]:
         count = 0
         try:
             with self.path.open("rb") as file:
-                self._file = file
                 file.seek(self.data_start)
                 for part in decode(file, damage):
                     count += isinstance(part, Events) and part.t_us.size
+                    self._position = file.tell()
                     yield part
         except (OSError, ValueError) as error:
             damage.add(f"nothing could be read after event {count}: {error}")
@@ -126,6 +128,7 @@ def read_records(file: BinaryIO, record: np.dtype, damage: DamageLog) -> Iterato
     """Fixed-size records to the end of the file, less the zeros that a crash leaves there."""
     start, end = file.tell(), file.seek(0, 2)
     filled = _end_of_data(file, start, end)
+    filled = filled if end - filled >= _FEWEST_ZEROS else end
     whole = start + (end - start) // record.itemsize * record.itemsize
     stop = min(start + -(-(filled - start) // record.itemsize) * record.itemsize, whole)
     file.seek(start)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from eventface.events.arrays import Events, Size, select
+from eventface.results import Frame
 from eventface.sources.file import EVENTS_PER_PACKET
 
 
@@ -19,6 +20,9 @@ class MemorySource:
             yield select(self._events, slice(first, first + 4 * EVENTS_PER_PACKET))
 
     parts = packets
+
+    def frames(self) -> Iterator[Frame]:
+        return iter(())
 
     def fraction_read(self) -> None:
         return None

@@ -1,14 +1,16 @@
 """Prophesee's .raw and .dat, Event Stream .es, and the .bin of N-Caltech101 and N-MNIST."""
 
 import re
+import struct
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
 from eventface.events.arrays import Events, Size, as_events
 from eventface.sources.damage import DamageLog
 from eventface.sources.file import EventFile, Unwrapper, read_comment_lines, read_records
+from eventface.sources.words import STATE_SIZE, decode_event_stream, decode_evt2, decode_evt3
 
 # Older .raw headers give no size, but name the sensor's generation.
 GENERATION_SIZES = {
@@ -17,7 +19,7 @@ GENERATION_SIZES = {
     "gen4": (1280, 720),
     "imx636": (1280, 720),
 }
-_WIDEST_RAW = (2048, 2048)
+_ES_HEADER = struct.Struct("<12sB2xBHH")
 _DAT_RECORD = np.dtype([("t", "<u4"), ("data", "<u4")])
 _DAT_EVENT_TYPES = (0, 12)
 _BIN_RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("high", "u1"), ("low", ">u2")])
@@ -35,47 +37,43 @@ def _stated_size(lines: list[str]) -> Size | None:
     return next((size for name, size in GENERATION_SIZES.items() if name in plugin), None)
 
 
-class _FaeryFile(EventFile):
-    """faery stops at the first damage, so what follows it is reported as lost."""
-
-    file_type: Any = None
-
-    def fraction_read(self) -> None:
-        return None
-
-    def open_stream(self) -> Any:
-        import faery
-
-        try:
-            return faery.events_stream_from_file(
-                self.path, dimensions_fallback=_WIDEST_RAW, file_type=self.file_type
-            )
-        except Exception as error:  # faery raises the bare class
-            raise ValueError(f"its header cannot be read: {error}") from error
-
-    def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
-        try:
-            yield from map(as_events, self.open_stream())
-        except RuntimeError as error:
-            raise ValueError(str(error)) from error
-
-
-class RawFile(_FaeryFile):
-    file_type = "evt"
-
+class RawFile(EventFile):
     def read_header(self, file: BinaryIO) -> Size | None:
         lines = read_comment_lines(file, b"%", "end")
-        if not any(re.match(r"evt [23]\.|format EVT[23]", line) for line in lines):
-            raise ValueError("not a Prophesee recording: no header names EVT2 or EVT3")
-        self.open_stream()
+        version = re.search(
+            r"^(?:evt |format EVT)([23])(?:\.0)?(?:;|$)", "\n".join(lines), re.MULTILINE
+        )
+        if version is None:
+            raise ValueError("not a Prophesee recording in EVT2 or EVT3")
+        self._decode, self._word = {"2": (decode_evt2, "<u4"), "3": (decode_evt3, "<u2")}[
+            version[1]
+        ]
+        origin = re.search(r"^[tT]0 (\d{1,18})$", "\n".join(lines), re.MULTILINE)
+        self._origin_us = int(origin[1]) if origin else 0
         return _stated_size(lines)
 
+    def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
+        state = np.zeros(STATE_SIZE, np.int64)
+        for words in read_records(file, np.dtype(self._word), damage):
+            t_us, *rest = self._decode(words, state)
+            yield as_events((t_us + self._origin_us, *rest))
 
-class EventStreamFile(_FaeryFile):
-    file_type = "es"
 
+class EventStreamFile(EventFile):
     def read_header(self, file: BinaryIO) -> Size:
-        return self.open_stream().dimensions()
+        head = file.read(_ES_HEADER.size).ljust(_ES_HEADER.size)
+        magic, major, self._flag_bits, width, height = _ES_HEADER.unpack(head)
+        if (magic, major) != (b"Event Stream", 2) or self._flag_bits not in (1, 2):
+            raise ValueError("not a DVS or ATIS recording in Event Stream 2")
+        return width, height
+
+    def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
+        state = np.zeros(STATE_SIZE, np.int64)
+        for data in read_records(file, np.dtype("u1"), damage):
+            t_us, x, y, on = decode_event_stream(data, state, self._flag_bits)
+            yield as_events((t_us, x, self.size[1] - 1 - y, on))
+        if state[1]:
+            damage.add(f"it is cut short inside an event, at byte {self.length}")
 
 
 class DatFile(EventFile):

@@ -23,12 +23,17 @@ class Span:
         return self._source.fraction_read()
 
     def packets(self) -> Iterator[Events]:
-        return self._within(self._source.packets())
+        return self.within(self._source.packets())
 
     def parts(self) -> Iterator[Events | Frame]:
-        return self._within(self._source.parts())
+        return self.within(self._source.parts())
 
-    def _within(self, parts: Iterable[Events | Frame]) -> Iterator[Any]:
+    def frames(self) -> Iterator[Frame]:
+        return self.within(self._source.frames(), frames_only=True)
+
+    def within(
+        self, parts: Iterable[Events | Frame], *, frames_only: bool = False
+    ) -> Iterator[Any]:
         first_us = first_time_us(self._source)
         for part in parts:
             elapsed_us = part.t_us - first_us
@@ -36,6 +41,8 @@ class Span:
             if isinstance(part, Frame):
                 if wanted:
                     yield part
+                elif elapsed_us >= self._end_us and frames_only:
+                    return
             elif part.t_us.size and part.t_us.min() - first_us >= self._end_us:
                 return
             else:

@@ -86,10 +86,13 @@ class Track:
         self.box[:2] += shift - growth / 2
         self.box[2:] += growth
         if log_odds > STILL_A_FACE:
-            self.seen_us, self.unexplained, self.doubted_us = t_us, 0.0, None
+            self.reassure(t_us)
             self._confirm_if_proven()
         elif self.doubted_us is None and self.unexplained > LEAVING_ACTIVITY:
             self.doubted_us = t_us
+
+    def reassure(self, t_us: int) -> None:
+        self.seen_us, self.unexplained, self.doubted_us = t_us, 0.0, None
 
     def move_to(self, log_odds: float, box: np.ndarray, t_us: int) -> None:
         """Take over a better box for the same face."""

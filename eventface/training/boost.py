@@ -194,7 +194,7 @@ def _background_rows(
         snapshot = snapshots[order[index]]
         planes, most = snapshot.planes(), BACKGROUNDS_PER_SNAPSHOT
         places = (
-            propose(planes, most, rng) if propose else mining.random_places(snapshot, most, rng)
+            propose(planes, most, rng) if propose else mining.random_places(planes.shape, most, rng)
         )
         return window_features(planes, places[mining.is_background(places, snapshot)])
 

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.detection.layers import Layer, add_product, window_offsets
+from eventface.detection.layers import (
+    Layer,
+    add_product,
+    spread_back,
+    transpose_filters,
+    window_offsets,
+)
 from eventface.jit import kernel
 
 MOMENTUM = 0.92
@@ -19,9 +25,12 @@ def backpropagate(
     """For each layer, the gradient as [tap, filter], with that of the bias as a last row."""
     gradients, upstream = [], output_gradient.reshape(maps[-1].shape)
     for layer, below in zip(layers[::-1], maps[-2::-1], strict=True):
-        gradients.append(_weight_gradient(below, upstream, len(layer.weights), layer.stride))
+        gradients.append(weight_gradient(below, upstream, len(layer.weights), layer.stride))
         if below is not maps[0]:
-            upstream = _input_gradient(below, upstream, layer.weights, layer.stride)
+            upstream = spread_back(
+                upstream, transpose_filters(layer.weights), below, len(layer.weights), layer.stride
+            )
+            _gate(upstream, below)
     return gradients[::-1]
 
 
@@ -42,7 +51,7 @@ def descend(layer: Layer, gradient: np.ndarray, velocity: np.ndarray, rate: floa
 
 
 @kernel
-def _weight_gradient(below: np.ndarray, upstream: np.ndarray, side: int, stride: int) -> np.ndarray:
+def weight_gradient(below: np.ndarray, upstream: np.ndarray, side: int, stride: int) -> np.ndarray:
     corners, taps = window_offsets(below, side, stride)
     filters = upstream.shape[3]
     gradient = np.zeros((taps.size + 1, filters), np.float32)
@@ -59,28 +68,7 @@ def _weight_gradient(below: np.ndarray, upstream: np.ndarray, side: int, stride:
 
 
 @kernel
-def _input_gradient(
-    below: np.ndarray, upstream: np.ndarray, weights: np.ndarray, stride: int
-) -> np.ndarray:
-    """The gradient before the rectifier that made `below`."""
-    side, _, channels, filters = weights.shape
-    corners, taps = window_offsets(below, side, stride)
-    transposed = np.ascontiguousarray(weights.reshape(-1, filters).T).reshape(-1)
-    positions, errors = corners.reshape(-1), upstream.reshape(-1)
-    lanes, run = np.arange(filters).astype(np.uint64), side * channels
-    gradient = np.zeros_like(below)
-    flat, inputs = gradient.reshape(-1), below.reshape(-1)
-    for first in range(0, positions.size, 24):
-        count = min(24, positions.size - first)
-        rows = (np.arange(first, first + count) * filters).astype(np.uint64)
-        windows = np.zeros(count * taps.size, np.float32)
-        add_product(errors, rows, lanes, transposed, windows)
-        for i in range(count):
-            for y in range(side):
-                target = flat[positions[first + i] + taps[y * run] :]
-                source = windows[i * taps.size + y * run :]
-                for x in range(run):
-                    target[x] += source[x]
+def _gate(gradient: np.ndarray, rectified: np.ndarray) -> None:
+    flat, inputs = gradient.reshape(-1), rectified.reshape(-1)
     for i in range(flat.size):
         flat[i] = flat[i] if inputs[i] > 0 else 0
-    return gradient

@@ -1,9 +1,9 @@
-"""Fitting the last stage's layers of filters jointly, on faces and mined background."""
+"""Fitting layers of filters jointly, on faces and mined background."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -11,8 +11,6 @@ from scipy.special import expit
 from eventface.detection.boxes import boxes_of, iou, places_of
 from eventface.detection.cascade import Cascade
 from eventface.detection.layers import LANES, Layer, activations, decode_boxes, encode_boxes
-from eventface.events.features import PATCH
-from eventface.events.memory import PLANES
 from eventface.training import mining
 from eventface.training.gradients import backpropagate, descend
 from eventface.training.snapshots import Snapshot
@@ -37,9 +35,41 @@ class _Places(NamedTuple):
     boxes: np.ndarray
 
 
-def random_layers(rng: np.random.Generator) -> list[Layer]:
-    layers, channels = [], PLANES
-    for side, filters, stride in SHAPES:
+Proposer = Callable[[Any, np.random.Generator], np.ndarray]
+"""Gives places in an example that might be taken for faces."""
+
+
+class Network(Protocol):
+    layers: Sequence[Layer]
+
+    def forward(self, batch: np.ndarray) -> tuple[np.ndarray, Any]:
+        """The outputs, and what `backward` needs."""
+
+    def backward(self, state: Any, errors: np.ndarray) -> list[np.ndarray]: ...
+
+
+class LastStage:
+    """The event cascade's layers, as JointFit trains them."""
+
+    def __init__(self, layers: Sequence[Layer], cascade: Cascade) -> None:
+        self.layers, self._propose = layers, mining.proposer(cascade)
+
+    def forward(self, batch: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        maps = activations(self.layers, batch)
+        return maps[-1], maps
+
+    def backward(self, maps: list[np.ndarray], errors: np.ndarray) -> list[np.ndarray]:
+        return backpropagate(self.layers, maps, errors)
+
+    def propose(self, snapshot: Snapshot, rng: np.random.Generator) -> np.ndarray:
+        return self._propose(snapshot.planes(), PROPOSALS, rng)[:, :3]
+
+
+def random_layers(
+    channels: int, shapes: Sequence[tuple[int, ...]], rng: np.random.Generator
+) -> list[Layer]:
+    layers = []
+    for side, filters, stride in shapes:
         weights = rng.standard_normal((side, side, channels, filters), np.float32)
         weights *= np.sqrt(2 / weights[..., 0].size)
         layers.append(Layer(weights, np.zeros(filters, np.float32), stride))
@@ -51,22 +81,26 @@ def random_layers(rng: np.random.Generator) -> list[Layer]:
 class JointFit:
     """Improves layers in place, over rounds that may each bring new snapshots."""
 
-    def __init__(self, layers: Sequence[Layer], steps: int, rate: float, workers: Workers) -> None:
-        self._layers, self._steps, self._rate, self._workers = layers, steps, rate, workers
+    def __init__(self, network: Network, steps: int, rate: float, workers: Workers) -> None:
+        self._network, self._steps, self._rate, self._workers = network, steps, rate, workers
         self._done = 0
         self._velocities = [
             np.zeros((layer.weights[..., 0].size + 1, layer.bias.size), np.float32)
-            for layer in layers
+            for layer in network.layers
         ]
 
     def run_until(
-        self, stop: int, snapshots: Sequence[Snapshot], cascade: Cascade, rng: np.random.Generator
+        self,
+        stop: int,
+        snapshots: Sequence[mining.Example],
+        propose: Proposer,
+        rng: np.random.Generator,
     ) -> Iterator[None]:
         """Take the steps up to `stop`, yielding now and then for a checkpoint."""
         faces = _gather([snapshot.faces for snapshot in snapshots])
-        background = _mine(snapshots, cascade, self._workers, rng)
+        background = _mine(snapshots, propose, self._workers, rng)
         scores = np.full(len(background.places), UNSEEN_SCORE)
-        run_shard = partial(_shard_gradients, self._layers, snapshots, faces, background)
+        run_shard = partial(_shard_gradients, self._network, snapshots, faces, background)
         while self._done < stop:
             odds = (scores + EASY_WEIGHT) / (scores + EASY_WEIGHT).sum()
             shape = (min(STEPS_PER_DRAW, stop - self._done), SHARDS, BACKGROUNDS)
@@ -84,7 +118,9 @@ class JointFit:
         self._done += 1
         rate = self._rate * min(self._done / WARM_UP_STEPS, 1, left / DECAY_SHARE)
         list(
-            self._workers.pool.map(descend, self._layers, gradients, self._velocities, repeat(rate))
+            self._workers.pool.map(
+                descend, self._network.layers, gradients, self._velocities, repeat(rate)
+            )
         )
         self._workers.progress("Fitting layers", self._done, self._steps)
 
@@ -95,16 +131,17 @@ def _gather(boxes: Sequence[np.ndarray]) -> _Places:
 
 
 def _mine(
-    snapshots: Sequence[Snapshot], cascade: Cascade, workers: Workers, rng: np.random.Generator
+    snapshots: Sequence[mining.Example],
+    propose: Proposer,
+    workers: Workers,
+    rng: np.random.Generator,
 ) -> _Places:
-    propose = mining.proposer(cascade)
-
     def mine(index: int, rng: np.random.Generator) -> np.ndarray:
         snapshot = snapshots[index]
-        proposed = propose(snapshot.planes(), PROPOSALS, rng)[:, :3]
+        proposed = propose(snapshot, rng)
         near_faces = mining.jitter(places_of(snapshot.faces), 0.5, 0.4, rng)
         places = np.vstack(
-            [proposed, near_faces, mining.random_places(snapshot, RANDOM_PLACES, rng)]
+            [proposed, near_faces, mining.random_places(snapshot.shape, RANDOM_PLACES, rng)]
         )
         return boxes_of(places[mining.is_background(places, snapshot)])
 
@@ -116,7 +153,7 @@ def _follow_false_alarms(
     chosen: np.ndarray,
     boxes: np.ndarray,
     scores: np.ndarray,
-    snapshots: Sequence[Snapshot],
+    snapshots: Sequence[mining.Example],
 ) -> None:
     """A track moves to the box that the layers give, so a false alarm is chased there too."""
     alarms = scores[chosen] > 0.4
@@ -130,8 +167,8 @@ def _follow_false_alarms(
 
 
 def _shard_gradients(
-    layers: Sequence[Layer],
-    snapshots: Sequence[Snapshot],
+    network: Network,
+    snapshots: Sequence[mining.Example],
     faces: _Places,
     background: _Places,
     chosen: np.ndarray,
@@ -145,12 +182,9 @@ def _shard_gradients(
     places = np.vstack([near, mining.jitter(background.places[chosen], 0.02, 0.03, rng)])
     owners = np.concatenate([faces.snapshot[picked], background.snapshot[chosen]])
     mirrored = rng.random(len(places)) < 0.5
-    batch = np.empty((len(places), PATCH, PATCH, PLANES), np.float32)
-    for i, owner in enumerate(owners):
-        batch[i] = snapshots[owner].patch(places[i], mirrored[i])
-
-    maps = activations(layers, batch)
-    outputs = maps[-1][:, 0, 0].copy()
+    cuts = zip(owners, places, mirrored, strict=True)
+    maps, state = network.forward(np.array([snapshots[i].patch(*how) for i, *how in cuts]))
+    outputs = maps[:, 0, 0].copy()
     outputs[mirrored, 1] *= -1
     scores = expit(outputs[:, 0])
     pairs = zip(boxes_of(near), boxes_of(faces.places[picked]), strict=True)
@@ -164,4 +198,4 @@ def _shard_gradients(
     errors[:FACES, 1:5] = BOX_WEIGHT * np.clip(misses, -0.3, 0.3) * usable
     errors[mirrored, 1] *= -1
     boxes = decode_boxes(outputs[FACES:], places[FACES:])
-    return backpropagate(layers, maps, errors), scores[FACES:], boxes
+    return network.backward(state, errors), scores[FACES:], boxes

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -10,11 +11,25 @@ from eventface.detection.cascade import Cascade
 from eventface.detection.scan import SCALE_STEP, Scanner, face_sizes
 from eventface.events.counts import TILE
 from eventface.events.memory import UNSIGNED
-from eventface.training.snapshots import Snapshot
 
 # A place that overlaps a face less than this is background. Between the two, it is neither.
 BACKGROUND_IOU, FACE_IOU = 0.27, 0.45
 SMALLEST_PLACE = 27
+
+
+class Example(Protocol):
+    """A labelled surface or picture."""
+
+    @property
+    def faces(self) -> np.ndarray: ...
+
+    @property
+    def unclear(self) -> np.ndarray: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def patch(self, place: np.ndarray, mirrored: bool) -> np.ndarray: ...
 
 
 def overlap_with(places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -22,7 +37,7 @@ def overlap_with(places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return iou_matrix(boxes_of(places), boxes_of(places_of(boxes))).max(1, initial=0)
 
 
-def is_background(places: np.ndarray, snapshot: Snapshot) -> np.ndarray:
+def is_background(places: np.ndarray, snapshot: Example) -> np.ndarray:
     return overlap_with(places, np.vstack([snapshot.faces, snapshot.unclear])) < BACKGROUND_IOU
 
 
@@ -37,8 +52,8 @@ def jitter(
     return np.hstack([moved, places[:, 2:3] * np.exp(rng.normal(0, zoom, (len(places), 1)))])
 
 
-def random_places(snapshot: Snapshot, count: int, rng: np.random.Generator) -> np.ndarray:
-    height, width = snapshot.packed.shape[:2]
+def random_places(shape: tuple[int, ...], count: int, rng: np.random.Generator) -> np.ndarray:
+    height, width = shape[:2]
     sizes = np.exp(rng.uniform(np.log(SMALLEST_PLACE / 2), np.log(height), count)).clip(
         SMALLEST_PLACE
     )

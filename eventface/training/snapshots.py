@@ -35,6 +35,14 @@ _LEVELS = np.arange(256, dtype=np.uint8).view(np.int8) / np.float32(127)
 _DECODED = _LEVELS * np.abs(_LEVELS) * np.float32(CLIP)
 
 
+def sort_faces(boxes: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes that lie well within a picture of this shape, and those that its edge cuts."""
+    low = np.maximum(boxes[:, :2], 0)
+    high = np.maximum(np.minimum(boxes[:, :2] + boxes[:, 2:], shape[1::-1]), low)
+    visible = (high - low).prod(1) / boxes[:, 2:].prod(1)
+    return boxes[visible >= LEAST_VISIBLE], boxes[(visible < LEAST_VISIBLE) & (visible >= GONE)]
+
+
 @dataclass(frozen=True)
 class Snapshot:
     packed: np.ndarray
@@ -45,19 +53,22 @@ class Snapshot:
 
     @classmethod
     def of(cls, planes: np.ndarray, boxes: np.ndarray, *, shrink: bool = True) -> Self:
-        low = np.maximum(boxes[:, :2], 0)
-        high = np.maximum(np.minimum(boxes[:, :2] + boxes[:, 2:], planes.shape[1::-1]), low)
-        visible = (high - low).prod(1) / boxes[:, 2:].prod(1)
-        corners = np.hstack([low, high]).astype(int)
+        faces, unclear = sort_faces(boxes, planes.shape)
+        corners = np.hstack([faces[:, :2], faces[:, :2] + faces[:, 2:]]).clip(0).astype(int)
         events = np.array([planes[y0:y1, x0:x1, UNSIGNED].sum() for x0, y0, x1, y1 in corners])
-        clear = (visible >= LEAST_VISIBLE) & (events >= FEWEST_FACE_EVENTS)
+        seen = events >= FEWEST_FACE_EVENTS
+        faces, unclear = faces[seen], np.vstack([unclear, faces[~seen]])
         if shrink and len(boxes) and boxes[:, 3].min() > LARGEST_STORED_FACE:
             rows, columns = (-(-side // (2 * TILE)) * TILE for side in planes.shape[:2])
             half = np.empty((rows, columns, PLANES), np.float32)
             resample(planes, 0.0, 0.0, 2.0, 0.5, half)
-            planes, boxes = half, boxes / 2
+            planes, faces, unclear = half, faces / 2, unclear / 2
         packed = np.rint(np.copysign(np.sqrt(np.abs(planes) / CLIP), planes) * 127).astype(np.int8)
-        return cls(packed.view(np.uint8), boxes[clear], boxes[~clear & (visible >= GONE)])
+        return cls(packed.view(np.uint8), faces, unclear)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.packed.shape
 
     def planes(self) -> np.ndarray:
         return cv2.LUT(self.packed, _DECODED)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,13 @@ from eventface.detection.paper import PaperFilters
 from eventface.errors import EventfaceError
 from eventface.evaluation.evaluate import Evaluation, evaluate_items
 from eventface.evaluation.takes import in_memory, take_of_item
+from eventface.events.memory import PLANES
+from eventface.frames.backbone import Backbone
 from eventface.outputs import check_outputs, whole_file
 from eventface.progress import Progress, silent
 from eventface.settings import SensorSettings, Settings, TrainingSettings
 from eventface.training import joint, paper
+from eventface.training.backbone import train_backbone
 from eventface.training.boost import train_cascade
 from eventface.training.library import Library, load_library
 from eventface.training.recordings import cut_snapshots
@@ -60,10 +64,21 @@ def train(
     if all(item.face_free for item in items):
         raise EventfaceError("the training data hold no labelled face")
     rng = np.random.default_rng(settings.seed)
-    learning, held_out = split_by_file(items, settings.validation, rng)
+    learning, held_out = split_by_file(
+        items, settings.validation * (settings.preset != "frames"), rng
+    )
 
     with start_workers(progress) as workers:
-        if settings.preset == "paper":
+        model: Model | Backbone
+        if settings.preset == "frames":
+            library = load_library(learning, progress)
+            if not library.portraits or start:
+                raise EventfaceError(
+                    "the frames preset learns from nothing, on photos or videos of faces"
+                )
+            keep = partial(_save, path=checkpoint)
+            model = train_backbone(library, *_effort(learning, settings), workers, rng, keep)
+        elif settings.preset == "paper":
             model = _fit_paper(learning, start or load_model(), settings, workers, rng)
         else:
             model = _fit_default(learning, start, settings, workers, rng, checkpoint)
@@ -77,6 +92,11 @@ def train(
     return evaluate_items(chosen, Settings(model=output), progress=progress)
 
 
+def _effort(items: Sequence[Item], settings: TrainingSettings) -> tuple[int, int]:
+    scenes = settings.scenes or min(SCENES_PER_FILE * len(items), MOST_SCENES)
+    return scenes, settings.steps or max(scenes // SCENES_PER_STEP, FEWEST_STEPS)
+
+
 def _fit_default(
     items: Sequence[Item],
     start: Model | None,
@@ -87,8 +107,7 @@ def _fit_default(
 ) -> Model:
     if start and isinstance(start.last_stage, PaperFilters):
         raise EventfaceError(f"{settings.start_from}: a model of the paper preset has no layers")
-    scenes = settings.scenes or min(SCENES_PER_FILE * len(items), MOST_SCENES)
-    steps = settings.steps or max(scenes // SCENES_PER_STEP, FEWEST_STEPS)
+    scenes, steps = _effort(items, settings)
     rounds = math.ceil(scenes / SCENES_PER_ROUND)
     library, recorded = load_library(items, workers.progress), _recorded(items, workers, rng)
     model = fit = None
@@ -100,13 +119,14 @@ def _fit_default(
                 layers = tuple(Layer(*layer) for layer in start.last_stage)
             else:
                 cascade = train_cascade(snapshots, settings.filters or FILTERS, workers, rng)
-                layers, rate = tuple(joint.random_layers(rng)), joint.LEARNING_RATE
+                layers, rate = (
+                    tuple(joint.random_layers(PLANES, joint.SHAPES, rng)),
+                    joint.LEARNING_RATE,
+                )
             record = {"seed": settings.seed, "files": len(items), "scenes": scenes, "steps": steps}
-            model, fit = (
-                Model(cascade, layers, dict(record)),
-                joint.JointFit(layers, steps, rate, workers),
-            )
-        for _ in fit.run_until(steps * number // rounds, snapshots, model.cascade, rng):
+            model, network = Model(cascade, layers, dict(record)), joint.LastStage(layers, cascade)
+            fit = joint.JointFit(network, steps, rate, workers)
+        for _ in fit.run_until(steps * number // rounds, snapshots, network.propose, rng):
             _save(model, checkpoint)
         del snapshots
     assert model is not None
@@ -172,6 +192,6 @@ def _with_scenes(
     return simulated + recorded * max(round(wanted / max(len(recorded), 1)), 1)
 
 
-def _save(model: Model, path: Path) -> None:
-    with whole_file(path) as partial:
-        model.save(partial)
+def _save(model: Model | Backbone, path: Path) -> None:
+    with whole_file(path) as unfinished:
+        model.save(unfinished)

@@ -1,0 +1,81 @@
+"""The tracks of one branch: which detection belongs to which, and which of them live on."""
+
+import itertools
+import math
+
+import numpy as np
+
+from eventface.detection.boxes import covered, iou
+from eventface.detection.finder import Judged
+from eventface.events.arrays import Size
+from eventface.results import Face
+from eventface.tracking.track import NEUTRAL, STILL_A_FACE, Track
+
+WORTH_TRACKING = -1.5
+# Two boxes are on the same face when this much of the smaller lies in the larger.
+SAME_FACE_COVER = 0.6
+# A track that has lost its face is taken up again by one that overlaps it this much.
+RETURN_IOU = 0.15
+LEAST_VISIBLE = 0.4
+# Faces are tracked down to this share of the smallest size that is searched for.
+SMALLEST_SHARE = 0.65
+# Another box for the same face must be this much surer to take over.
+BETTER_BY = 1.0
+
+
+class Roster:
+    def __init__(self, min_face: float) -> None:
+        self.tracks: list[Track] = []
+        self._smallest = min_face * SMALLEST_SHARE
+        self._ids = itertools.count(1)
+
+    def adopt(self, found: Judged, t_us: int) -> None:
+        """Give each detection to the track on its face, or to a new one."""
+        all_log_odds, boxes = found
+        for log_odds, index in sorted(zip(all_log_odds.tolist(), itertools.count()), reverse=True):
+            if log_odds < WORTH_TRACKING:
+                break
+            box = boxes[index].copy()
+            owner = self._owner_of(box)
+            if owner is None:
+                self.tracks.append(Track.begin(box, log_odds, t_us))
+            elif log_odds > max(
+                owner.log_odds + BETTER_BY, NEUTRAL if owner.confirmed else -math.inf
+            ):
+                owner.move_to(log_odds, box, t_us)
+
+    def prune(self, size: Size, t_us: int) -> None:
+        sensor = np.array([0.0, 0.0, *size])
+        kept: list[Track] = []
+        # The sort is stable, so of two confirmed tracks on one face the elder stays.
+        for track in sorted(self.tracks, key=lambda t: (not t.confirmed, not t.was_confirmed)):
+            if not track.survives(t_us) or track.box[3] < self._smallest:
+                continue
+            if covered(track.box, sensor) < LEAST_VISIBLE:
+                continue
+            rival = next((k for k in kept if covered(k.box, track.box) > SAME_FACE_COVER), None)
+            if rival is None:
+                kept.append(track)
+            elif track.log_odds > max(rival.log_odds + BETTER_BY, NEUTRAL):
+                rival.move_to(track.log_odds, track.box, t_us)
+        self.tracks = kept
+
+    def face(self, track: Track, box: np.ndarray, score: float) -> Face:
+        """A track gets its id when it is first reported, so that ids have no gaps."""
+        track.track_id = track.track_id or next(self._ids)
+        x, y, w, h = box.tolist()
+        return Face(
+            track.track_id, round(x, 1), round(y, 1), round(w, 1), round(h, 1), round(score, 3)
+        )
+
+    def _owner_of(self, box: np.ndarray) -> Track | None:
+        def owns(track: Track) -> bool:
+            is_lost = track.was_confirmed and track.log_odds < STILL_A_FACE
+            return covered(track.box, box) > SAME_FACE_COVER or (
+                is_lost and iou(track.box, box) > RETURN_IOU
+            )
+
+        owners = filter(owns, self.tracks)
+        return max(
+            owners, key=lambda track: (track.was_confirmed, iou(track.box, box)), default=None
+        )

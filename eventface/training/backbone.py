@@ -1,0 +1,132 @@
+"""Training the frame branch's backbone, on the last pictures of the same staged scenes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from eventface.detection.boxes import places_of
+from eventface.detection.layers import LANES, Layer, spread_back, transpose_filters
+from eventface.frames import search
+from eventface.frames.backbone import (
+    FINDER_FORM,
+    FINDER_GEOMETRY,
+    Backbone,
+    Metadata,
+    assemble,
+    local_contrast,
+)
+from eventface.frames.network import Trace, forward, unpool
+from eventface.simulation.sensor import DISPLAY_GAMMA
+from eventface.training import joint, mining
+from eventface.training.actors import log_uniform
+from eventface.training.gradients import weight_gradient
+from eventface.training.library import Library
+from eventface.training.scenes import stage_scene
+from eventface.training.snapshots import sort_faces
+from eventface.training.workers import Workers
+
+FILTERS = (16, 48, 64, 96, LANES)
+ROUNDS = 4
+PROPOSALS_PER_LEVEL, RANDOM_PLACES = 3, 8
+MINED_LOG_ODDS = -5.0
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: np.ndarray
+    faces: np.ndarray
+    unclear: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.image.shape
+
+    def patch(self, place: np.ndarray, mirrored: bool) -> np.ndarray:
+        side, (x, y, size) = FINDER_FORM[1], place
+        grey = search.Pyramid(self.image).around(x, y, size / search.FIELD_FACE, side)
+        inner = slice((side - search.FIELD) // 2, (side + search.FIELD) // 2)
+        return local_contrast(grey)[inner, inner][:, :: -1 if mirrored else 1]
+
+
+class BackboneNetwork:
+    """A backbone as JointFit trains it."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        kind, patch, sides = FINDER_FORM
+        layers = joint.random_layers(
+            1, [(*shape, 1) for shape in zip(sides, FILTERS, strict=True)], rng
+        )
+        metadata = Metadata(
+            format_version=1, input=kind, patch=patch, finds_faces=True, stages=FINDER_GEOMETRY
+        )
+        self.backbone = assemble(metadata, [(layer.weights, layer.bias) for layer in layers])
+        self.layers: Sequence[Layer] = [stage.layer for stage in self.backbone.stages]
+
+    def forward(self, batch: np.ndarray) -> tuple[np.ndarray, list[Trace]]:
+        traces = forward(self.backbone.stages, batch, linear_end=True)
+        return traces[-1].activations, traces
+
+    def backward(self, traces: list[Trace], errors: np.ndarray) -> list[np.ndarray]:
+        gradients, signal = [], errors.reshape(traces[-1].activations.shape)
+        for layer, trace in zip(self.layers[::-1], traces[::-1], strict=True):
+            if trace.switches is not None:
+                signal = unpool(signal, trace.switches, trace.activations)
+            side = len(layer.weights)
+            gradients.append(weight_gradient(trace.padded_input, signal, side, layer.stride))
+            if trace is not traces[0]:
+                signal = spread_back(
+                    signal, transpose_filters(layer.weights), trace.padded_input, side, layer.stride
+                )
+                signal *= trace.padded_input > 0
+        return gradients[::-1]
+
+
+def photograph(library: Library, rng: np.random.Generator) -> list[Picture]:
+    scene = stage_scene(library, rng)
+    if (faces := scene.faces[-1]) is None:
+        return []
+    grey = 255 * np.exp(
+        scene.render(len(scene.faces) - 1) * log_uniform(rng, 0.8, 1.8) / DISPLAY_GAMMA
+    )
+    grey *= rng.uniform(0.7, 1.3) * 200 / max(np.quantile(grey[::4, ::4], 0.95), 60)
+    if rng.random() < 0.3:
+        grey = cv2.GaussianBlur(grey, (0, 0), rng.uniform(0.4, 1.5), sigmaY=rng.uniform(0.4, 1.5))
+    grey += rng.standard_normal(grey.shape, np.float32) * log_uniform(rng, 0.3, 6)
+    return [Picture(grey.clip(0, 255).astype(np.uint8), *sort_faces(faces[:, :4], grey.shape))]
+
+
+def train_backbone(
+    library: Library,
+    scenes: int,
+    steps: int,
+    workers: Workers,
+    rng: np.random.Generator,
+    checkpoint: Callable[[Backbone], None],
+) -> Backbone:
+    network = BackboneNetwork(rng)
+    fit = joint.JointFit(network, steps, joint.LEARNING_RATE, workers)
+    pictures: list[Picture] = []
+
+    def at_random(picture: Picture, rng: np.random.Generator) -> np.ndarray:
+        return mining.random_places(picture.image.shape, RANDOM_PLACES, rng)
+
+    def by_search(picture: Picture, rng: np.random.Generator) -> np.ndarray:
+        pyramid, smallest = search.Pyramid(picture.image), rng.uniform(20, 30)
+        found = [
+            search.search(network.backbone, pyramid, level, MINED_LOG_ODDS, PROPOSALS_PER_LEVEL)[1]
+            for level in search.levels(picture.image.shape, smallest)
+        ]
+        return places_of(np.vstack(found))
+
+    for number in range(1, ROUNDS + 1):
+        shot = workers.each(
+            "Staging scenes", lambda _, rng: photograph(library, rng), max(scenes // ROUNDS, 1), rng
+        )
+        pictures = pictures[-scenes // ROUNDS :] + [picture for part in shot for picture in part]
+        # The first round is short: it only has to get good enough to find its own mistakes.
+        stop = steps * number**2 // ROUNDS**2
+        for _ in fit.run_until(stop, pictures, at_random if number == 1 else by_search, rng):
+            checkpoint(network.backbone)
+    return network.backbone

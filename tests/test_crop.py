@@ -1,0 +1,240 @@
+"""The frame branch with the shipped backbone, alone and beside the event branch."""
+
+import csv
+import itertools
+import threading
+import time
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+from helpers import SIZE, draw_heads, scene, sway, write_video
+
+import eventface
+from eventface import DamagedInputError, SensorSettings, Settings, TrainingSettings
+from eventface.detection.boxes import iou
+from eventface.frames.backbone import DEFAULT_BACKBONE, load_backbone
+from eventface.frames.cropper import Cropper
+from eventface.results import Frame
+from eventface.simulation.save import save_recording
+from eventface.sinks.aedat4 import Aedat4Writer
+
+FRAME_US = 40_000
+
+
+@pytest.fixture(scope="module")
+def shots():
+    return list(
+        scene(lambda s: [sway(s, 90, 110, 70), sway(s + 1, 250, 140, 100)], 1.2, frame_us=FRAME_US)
+    )
+
+
+@pytest.fixture(scope="module")
+def video(tmp_path_factory, shots):
+    return write_video(tmp_path_factory.mktemp("crop") / "two.mp4", [shot.image for shot in shots])
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory, shots):
+    path = tmp_path_factory.mktemp("crop") / "two.aedat4"
+    save_recording(shots, path, SensorSettings())
+    return path
+
+
+def crop_images(images):
+    cropper = Cropper()
+    results = [
+        r for n, image in enumerate(images) for r in cropper.update(Frame(n * FRAME_US, image))
+    ]
+    return results + cropper.flush()
+
+
+def ids_on(results, shots, person):
+    labels = {shot.t_us: shot.faces[person, :4] for shot in shots}
+    return [
+        next(
+            (face.track_id for face in result.faces if iou(face.box, labels[result.t_us]) > 0.6),
+            None,
+        )
+        for result in results
+        if result.t_us in labels
+    ]
+
+
+def assert_both_followed(results, shots):
+    assert len(results) == len(shots)
+    assert {frozenset(ids_on(results, shots, person)) for person in (0, 1)} == {
+        frozenset({1}),
+        frozenset({2}),
+    }
+    assert {len(result.faces) for result in results} == {2}
+
+
+def test_two_faces_in_a_video(video, shots):
+    assert_both_followed(list(eventface.crop(video)), shots)
+    assert DEFAULT_BACKBONE.stat().st_size <= 2_000_000
+
+
+def test_results_come_fewer_than_four_frames_late(shots):
+    cropper, given = Cropper(), 0
+    for taken, shot in enumerate(shots, 1):
+        given += len(cropper.update(Frame(shot.t_us, shot.image)))
+        assert taken - given < 4
+
+
+@pytest.mark.parametrize("name", ["coffee", "brick", "rocket", "text", "grass"])
+def test_no_face_gives_no_crop(name):
+    photo = getattr(skimage.data, name)()
+    assert not any(
+        result.faces for result in crop_images(photo[n:, n:][:160, :400] for n in range(10))
+    )
+
+
+def test_a_cut_starts_afresh():
+    first = draw_heads([sway(0)])[0]
+    second = np.where(first == 110, 255 - skimage.data.coffee()[:260, :346, 0], first // 2)
+    ids = [[face.track_id for face in r.faces] for r in crop_images([first] * 5 + [second] * 5)]
+    assert ids == [[1]] * 5 + [[2]] * 5
+
+
+def test_a_rotated_phone_video_with_a_variable_rate(tmp_path, shots):
+    times_ms = [
+        0,
+        *itertools.accumulate(itertools.islice(itertools.cycle([20, 70, 33]), len(shots) - 1)),
+    ]
+    with av.open(str(tmp_path / "phone.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 30, {"crf": "14", "preset": "ultrafast"})
+        stream.height, stream.width = SIZE
+        stream.codec_context.time_base = Fraction(1, 1000)
+        stream.set_display_rotation(-90)
+        for shot, t_ms in zip(shots, times_ms, strict=True):
+            frame = av.VideoFrame.from_ndarray(np.rot90(shot.image).copy(), "gray")
+            frame.pts, frame.time_base = t_ms, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    retimed = [shot._replace(t_us=t_ms * 1000) for shot, t_ms in zip(shots, times_ms, strict=True)]
+    assert_both_followed(list(eventface.crop(tmp_path / "phone.mp4")), retimed)
+
+
+def test_a_folder_goes_in_natural_order_and_past_a_bad_picture(tmp_path, shots):
+    for number, shot in enumerate(shots):
+        cv2.imwrite(str(tmp_path / f"frame{number}.png"), shot.image)
+    (tmp_path / "frame7.png").write_text("broken")
+    results = []
+    with pytest.raises(DamagedInputError, match=r"frame7\.png: not a picture"):
+        results.extend(eventface.crop(tmp_path))
+    assert_both_followed(results, shots[:7] + shots[8:])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [lambda grey: grey.astype("u2") * 4, lambda grey: np.dstack([grey] * 3)],
+    ids=["16-bit", "colour"],
+)
+def test_a_recording_of_frames_only(tmp_path, shots, convert):
+    writer = Aedat4Writer(tmp_path / "a.aedat4", SIZE, "camera", frames=True)
+    for shot in shots:
+        writer.write(Frame(shot.t_us, convert(shot.image)))
+    writer.close()
+    path = tmp_path / "frames.aedat4"
+    path.write_bytes((tmp_path / "a.aedat4").read_bytes().replace(b">EVTS<", b">IMUS<"))
+    assert_both_followed(list(eventface.crop(path)), shots)
+    assert list(eventface.detect(path)) == list(eventface.crop(path))
+
+
+def test_the_command_writes_rows_a_video_and_crops(cli, tmp_path, video, shots):
+    cli("crop", video, "-o", "a.csv", "-o", "a.mp4", "--crops", "clips", "--crop-size", 96)
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
+    assert (len(rows), {row["branch"] for row in rows}) == (2 * len(shots), {"frames"})
+    for name, width in (("clips/track_0001.mp4", 96), ("clips/track_0002.mp4", 96), ("a.mp4", 692)):
+        with av.open(str(tmp_path / name)) as clip:
+            assert [frame.width for frame in clip.decode(video=0)] == [width] * len(shots)
+    assert "holds crops already" in cli("crop", video, "--crops", "clips", expect=1).stderr
+    cli("crop", video, "--crops", "series", "--images")
+    series = sorted((tmp_path / "series" / "track_0001").iterdir())
+    assert [cv2.imread(str(path)).shape for path in series] == [(160, 160, 3)] * len(shots)
+
+
+def assert_fused(results, shots):
+    assert [result.t_us for result in results] == sorted(result.t_us for result in results)
+    settled = [result for result in results if result.t_us > 300_000]
+    assert {result.branch for result in settled} == {"events", "frames"}
+    assert {frozenset(ids_on(settled, shots, person)) for person in (0, 1)} == {
+        frozenset({1}),
+        frozenset({2}),
+    }
+
+
+def test_both_branches_run_in_time_order_with_one_id_a_face(recording, shots):
+    results = list(eventface.detect(recording))
+    assert_fused(results, shots)
+    assert results == list(eventface.detect(recording))
+    for branch in ("events", "frames"):
+        assert {r.branch for r in eventface.detect(recording, Settings(branch=branch))} == {branch}
+
+
+def test_an_outside_video_is_paired_by_its_offset(tmp_path, shots):
+    save_recording(shots, tmp_path / "a.aedat4", SensorSettings(), frames=False)
+    first_us = eventface.detect(tmp_path / "a.aedat4").open().source.packets().__next__().t_us[0]
+    write_video(
+        tmp_path / "late.mp4", [cv2.resize(shot.image, None, fx=2, fy=2) for shot in shots[5:]]
+    )
+    settings = Settings(video=tmp_path / "late.mp4", video_offset_us=int(5 * FRAME_US - first_us))
+    assert_fused(list(eventface.detect(tmp_path / "a.aedat4", settings)), shots)
+
+
+def test_frames_keep_a_still_faces_event_track_alive(tmp_path):
+    """Dappled light floods the events, but leaves the face visible in the frames."""
+    rng = np.random.default_rng(2)
+    shots = list(scene(lambda s: [sway(min(s, 0.6))], 2.0, frame_us=FRAME_US))
+    for shot in shots[20:]:
+        glare = cv2.resize(rng.normal(1, 0.1, (65, 87)), SIZE)
+        shot.image[:] = np.clip(shot.image * glare, 0, 255)
+    save_recording(shots, tmp_path / "a.aedat4", SensorSettings(threshold=0.15))
+
+    def held(branch):
+        results = eventface.detect(tmp_path / "a.aedat4", Settings(branch=branch))
+        return np.mean(
+            [bool(r.faces) for r in results if r.branch == "events" and r.t_us > 1_200_000]
+        )
+
+    assert held("events") < 0.5
+    assert held("both") > 0.95
+
+
+@pytest.mark.parametrize("fault", ["slow", "broken"])
+def test_live_events_never_wait_for_a_frame(monkeypatch, recording, fault):
+    released = threading.Event()
+
+    def update(frame):
+        if fault == "broken":
+            raise ValueError("a broken frame")
+        assert released.wait(30)
+        return []
+
+    detection = eventface.detect(recording, realtime=True).open()
+    monkeypatch.setattr(detection.branches.cropper, "update", update)
+    began = time.monotonic()
+    for result in detection:
+        if result.t_us >= 1_000_000:
+            released.set()
+    assert time.monotonic() - began < 20
+    assert detection.statistics.dropped_frames >= 15
+
+
+def test_a_backbone_can_be_trained(tmp_path, shots):
+    cv2.imwrite(str(tmp_path / "a.png"), shots[0].image[:, 170:])
+    (tmp_path / "a.csv").write_text(
+        "x,y,w,h\n" + ",".join(map(str, shots[0].faces[1, :4] - (170, 0, 0, 0)))
+    )
+    settings = TrainingSettings(preset="frames", scenes=600, steps=250)
+    eventface.train([tmp_path / "a.png"], tmp_path / "b.npz", settings)
+    assert load_backbone(tmp_path / "b.npz").metadata.finds_faces
+    results = list(
+        eventface.crop(tmp_path / "a.png", Settings(backbone=tmp_path / "b.npz", min_score=0))
+    )
+    best = max(results[0].faces, key=lambda face: face.score)
+    assert iou(best.box, shots[0].faces[1, :4] - (170, 0, 0, 0)) > 0.5
