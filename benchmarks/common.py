@@ -61,7 +61,8 @@ def cost_of(*arguments: object) -> Cost:
     """Of one run of the command. A small launcher starts it, as peak memory is inherited."""
     launcher = (
         "import resource, subprocess, sys, time; began = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
+        "null = subprocess.DEVNULL;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=null, stderr=null);"
         "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
         "print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)"
     )

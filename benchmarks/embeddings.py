@@ -36,7 +36,7 @@ def embed(image: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 
 def consistency(embeddings: np.ndarray) -> np.ndarray:
-    """Variance, and the mean cosine of consecutive pairs and of all pairs (the mean of random ones)."""
+    """Variance, and the mean cosine of consecutive pairs and of all (so of random) pairs."""
     unit = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
     cosines = unit @ unit.T
     pairs = cosines[np.triu_indices(len(unit), 1)]
@@ -44,7 +44,7 @@ def consistency(embeddings: np.ndarray) -> np.ndarray:
 
 
 def accuracy_at_equal_error(clips: dict[str, np.ndarray]) -> float:
-    """100% - EER over all pairs of clips, each the mean of its embeddings. Names start `signerX`."""
+    """100% - EER over all pairs of clips, each the mean of its embeddings."""
     means = {name: e.mean(0) / np.linalg.norm(e.mean(0)) for name, e in clips.items()}
     pairs = list(itertools.combinations(means, 2))
     cosines = np.array([means[a] @ means[b] for a, b in pairs])

@@ -1,5 +1,6 @@
 """The alternatives: a picture made from the event surface, handed to a detector for pictures."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -158,8 +159,14 @@ RENDERINGS = {"n": Rendering(40, 1.5), "s": Rendering(40, 1.5), "viola-jones": R
 TRACKER_SCALES = {"n": (3.0, 1.0), "s": (3.0, 1.0)}
 
 
+@functools.cache
+def fast_yunet(variant: str) -> YuNetOnOnnxRuntime:
+    """The two engines give the same boxes, so accuracy is measured on the faster."""
+    return YuNetOnOnnxRuntime(variant)
+
+
 def yunet_peer(variant: str) -> Peer:
-    return Peer(YuNet(variant), RENDERINGS[variant], *TRACKER_SCALES[variant])
+    return Peer(fast_yunet(variant), RENDERINGS[variant], *TRACKER_SCALES[variant])
 
 
 def viola_jones_peer() -> Peer:

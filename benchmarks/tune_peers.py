@@ -15,13 +15,13 @@ from eventface.evaluation.takes import Run, in_memory, take_of_item
 LABEL_STEP = 12
 RENDERINGS = [
     peers.Rendering(gain, blur, recent)
-    for gain, blur, recent in itertools.product((25, 50, 100, 200), (0.8, 1.3, 2.0), (0, 2))
+    for gain, blur, recent in itertools.product((8, 15, 28, 50), (0.9, 1.4, 2.2), (0, 2, 6))
 ]
-SCALES = list(itertools.product((2.0, 4.0), (0.0, 2.0, 4.0)))
+SCALES = list(itertools.product((1.0, 2.0, 4.0), (5.0, 7.0, 9.0)))
 
 
-def _detector(name: str) -> peers.ViolaJones | peers.YuNet:
-    return peers.ViolaJones() if name == "viola-jones" else peers.YuNet(name)
+def _detector(name: str) -> peers.ViolaJones | peers.YuNetOnOnnxRuntime:
+    return peers.ViolaJones() if name == "viola-jones" else peers.fast_yunet(name)
 
 
 def _try_renderings(name: str, item: Item) -> list[Run]:

@@ -1,14 +1,44 @@
-"""The one way in which the package compiles a function."""
+"""How the package compiles a function."""
 
+import atexit
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL."""
-    compiler = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-    return cast(Function, compiler(function))
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Neither the install nor the user's home can be written to.
+        numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="eventface-")
+        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """For a helper in an inner loop, where a call would count references to its arrays."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if not getattr(self, "said", False):
+            self.said = True
+            print("Compiling for this machine; later runs start at once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing to add."""
+
+
+def announce_compiling() -> None:
+    """Say once, on standard error, when a kernel is not in the cache."""
+    event.register("numba:compile", _CompileNotice())

@@ -199,7 +199,7 @@ def test_region_sums_match_plain_version(rng):
 def test_a_slow_trickle_turns_a_tile_active_once():
     change, trickle = np.zeros((2, 2), np.float32), np.array([[1, 0], [0, 0]], np.int32)
     active = []
-    for _ in range(5):
+    for _ in range(8):
         regions.gather_change(change, trickle, 0.1, 0.0)
         active.append(regions.take_active_tiles(change, 0.0).sum())
-    assert active == [0, 0, 0, 1, 0]
+    assert active == [0] * 6 + [1, 0]

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, signal
 
 from eventface.detection import boxes, kcf, layers, scan
-from eventface.detection.cascade import Cascade, score_peaks
+from eventface.detection.cascade import Cascade, find_peaks, in_groups, score_places
 from eventface.detection.correlate import BlockCorrelator
 from eventface.detection.fft import Transform
 from eventface.detection.model import load_model
@@ -88,8 +88,8 @@ def test_a_shift_is_recovered(patches, make, shift):
 
 def test_soft_cascade_matches_plain_version(rng):
     features = rng.normal(size=(12, 40, 45)).astype(np.float32)
-    filters = rng.normal(0, 0.015, (4, 12, 10, 10))
-    parts = (filters, rng.normal(0, 0.1, 4), [1, 0.8, 0.5, 0.3], [0.2, 0.1, 0.1, 0.3])
+    filters = rng.normal(0, 0.015, (20, 12, 10, 10))
+    parts = (filters, rng.normal(0, 0.1, 20), 1 / np.arange(1, 21), np.linspace(0.1, 0.5, 20))
     cascade = Cascade(*(np.asarray(values, np.float32) for values in parts))
     windows = sliding_window_view(features, (10, 10), (1, 2))
     responses = np.einsum("cyxij,fcij->yxf", windows, cascade.filters)
@@ -99,8 +99,10 @@ def test_soft_cascade_matches_plain_version(rng):
     peaks = first == ndimage.maximum_filter(first, footprint=cross)
     rows, columns = np.nonzero(wanted & peaks & (running >= cascade.floors).all(2))
     assert 20 < len(rows) < (wanted & peaks).sum()
-    expected = np.column_stack([columns, rows, running[rows, columns, -1]])
-    np.testing.assert_allclose(score_peaks(features, first, wanted, *cascade), expected, atol=1e-4)
+    found = find_peaks(first, wanted, -9.0, 45)
+    corners, scores = score_places(features, found, in_groups(cascade.filters), *cascade[1:])
+    np.testing.assert_array_equal(corners, rows * 45 + columns)
+    np.testing.assert_allclose(scores, running[rows, columns, -1], atol=1e-4)
 
 
 @pytest.mark.parametrize(("side", "stride", "extent"), [(4, 2, 12), (3, 1, 7), (5, 1, 5)])

@@ -17,6 +17,7 @@ import typer
 from eventface.cli.console import EXIT_INTERRUPTED, plural, progress_bar, say
 from eventface.cli.signals import stopping_by
 from eventface.errors import DamagedInputError
+from eventface.jit import announce_compiling
 from eventface.pipeline import Detection
 from eventface.results import Result
 from eventface.sinks import FileSink, Sink, preload
@@ -46,6 +47,8 @@ def run_detection(
     quiet: bool,
 ) -> None:
     tally, damage = Tally(), None
+    if not quiet:
+        announce_compiling()
     with ExitStack() as stack:
         stack.callback(detection.close)
         sinks = [stack.enter_context(closing(sink)) for sink in extra]

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from eventface.detection.boxes import boxes_of, iou_matrix, places_of
+from eventface.detection.boxes import places_of
 from eventface.detection.budget import Budget
 from eventface.detection.layers import Layer, judge
 from eventface.detection.model import Model
@@ -17,15 +17,17 @@ from eventface.events.surface import Surface
 
 # Work is counted in scans of the whole sensor. This many are earned each second, without and with
 # a face in view, and this many can be saved up.
-SCANS_PER_SECOND, SCANS_PER_SECOND_WHILE_TRACKING, SAVED_SCANS = 12.0, 4.0, 24.0
+SCANS_PER_SECOND, SCANS_PER_SECOND_WHILE_TRACKING, SAVED_SCANS = 5.0, 2.0, 28.0
 # The layers judge the fewest proposals on an empty budget and the most on a full one. Both are
 # for 346x260 pixels; a larger sensor gets more, by its diagonal.
-FEWEST_PROPOSALS, MOST_PROPOSALS, USUAL_DIAGONAL = 5, 40, 433
-PROPOSALS_PER_SCAN = 30
+FEWEST_PROPOSALS, MOST_PROPOSALS, USUAL_DIAGONAL = 2, 32, 433
+PROPOSALS_PER_SCAN = 24
 """Judging this many costs as much as a scan."""
 # A proposal with these log-odds is judged again, at the box that the first look gave.
 SECOND_LOOK = -2.0
-ALREADY_KNOWN_IOU = 0.4
+# Short of this balance, the scales take turns in these shares, so that no window waits for all.
+WHOLE_SCAN_BALANCE = 1.0
+SCALE_SHARES = (slice(1), slice(1, 3), slice(3, None))
 
 Judged = tuple[np.ndarray, np.ndarray]
 """Log-odds, and boxes."""
@@ -53,29 +55,25 @@ class CascadeFinder:
         self._spread = max(float(np.hypot(*size)) / USUAL_DIAGONAL, 1)
         self._whole_scan = sum(cells_to_scan(size, face) for face in self._sizes) or 1
         self._budget, self._earned_us = Budget(SAVED_SCANS), 0
+        self._shares = [share for part in SCALE_SHARES if (share := self._sizes[part])]
+        self._unscanned: list[np.ndarray] = []
+        self._turn = 0
 
     def search(self, surface: Surface, known: np.ndarray) -> Judged:
-        budget, rate = (
-            self._budget,
-            SCANS_PER_SECOND_WHILE_TRACKING if len(known) else SCANS_PER_SECOND,
-        )
+        budget = self._budget
+        rate = SCANS_PER_SECOND_WHILE_TRACKING if len(known) else SCANS_PER_SECOND
         budget.earn(rate * abs(surface.closed_us - self._earned_us) / 1e6)
         self._earned_us = surface.closed_us
-        if budget.balance < 0:
+        if budget.balance < 0 or not self._shares:
             return NOTHING
-        wealth = budget.balance / SAVED_SCANS
-        most = round(
-            self._spread * (FEWEST_PROPOSALS + wealth * (MOST_PROPOSALS - FEWEST_PROPOSALS))
-        )
-        active = surface.take_active_tiles()
+        sizes, active = self._next_share(surface.take_active_tiles())
         for box in known:
             clear_tiles(active, *box)
-        places = self._scanner.propose(surface.planes, active, self._sizes, most + len(known))
-        places = places[iou_matrix(boxes_of(places), known).max(1, initial=0) < ALREADY_KNOWN_IOU]
-        budget.spend(
-            self._scanner.cells_scanned / self._whole_scan
-            + len(places) / PROPOSALS_PER_SCAN / self._spread
-        )
+        wealth = budget.balance / SAVED_SCANS
+        most = self._spread * (FEWEST_PROPOSALS + wealth * (MOST_PROPOSALS - FEWEST_PROPOSALS))
+        places = self._scanner.propose(surface.planes, active, sizes, round(most), known)
+        judging = len(places) / PROPOSALS_PER_SCAN / self._spread
+        budget.spend(self._scanner.cells_scanned / self._whole_scan + judging)
         if not len(places):
             return NOTHING
         log_odds, boxes = self._judge(surface, places[:, :3].copy())
@@ -84,6 +82,18 @@ class CascadeFinder:
 
     def check(self, surface: Surface, boxes: np.ndarray) -> Judged:
         return self._judge(surface, places_of(boxes))
+
+    def _next_share(self, active: np.ndarray) -> tuple[list[float], np.ndarray]:
+        """The sizes to scan now, and the tiles that have changed since they were last scanned."""
+        self._unscanned = [
+            tiles | active for tiles in self._unscanned or [active] * len(self._shares)
+        ]
+        self._turn = (self._turn + 1) % len(self._shares)
+        if self._budget.balance >= WHOLE_SCAN_BALANCE:
+            tiles, self._unscanned = np.any(self._unscanned, axis=0), []
+            return self._sizes, tiles
+        tiles, self._unscanned[self._turn] = self._unscanned[self._turn], np.zeros_like(active)
+        return self._shares[self._turn], tiles
 
 
 def _by_layers(layers: tuple[Layer, ...], surface: Surface, places: np.ndarray) -> Judged:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from eventface.detection.boxes import FACE_ASPECT, boxes_of, suppress
-from eventface.detection.cascade import Cascade, score_peaks
+from eventface.detection.cascade import Cascade, find_peaks, in_groups, score_places
 from eventface.detection.correlate import BlockCorrelator
 from eventface.events.arrays import Size
 from eventface.events.counts import TILE
@@ -16,6 +16,7 @@ from eventface.jit import kernel
 
 SCALE_STEP = 2 ** (1 / 3)
 SAME_PLACE_IOU = 0.4
+_NO_BOXES = np.empty((0, 4))
 
 
 def face_sizes(size: Size, min_face: float) -> list[float]:
@@ -32,22 +33,33 @@ def cells_to_scan(size: Size, face: float) -> float:
 
 class Scanner:
     def __init__(self, cascade: Cascade) -> None:
-        self._cascade = cascade
+        self._stages = (in_groups(cascade.filters), *cascade[1:])
+        first_answer = cascade.floors[0] / max(cascade.votes[0], 1e-6)
+        self._lowest = float(first_answer - cascade.biases[0]) if first_answer > -1 else -1e30
         self._first_filter = BlockCorrelator(cascade.filters[0])
         self.cells_scanned = 0
         """By the last call."""
 
     def propose(
-        self, planes: np.ndarray, active: np.ndarray, sizes: Iterable[float], most: int
+        self,
+        planes: np.ndarray,
+        active: np.ndarray,
+        sizes: Iterable[float],
+        most: int,
+        known: np.ndarray = _NO_BOXES,
     ) -> np.ndarray:
-        """Rows of (centre x, centre y, size, score) for distinct places, best first."""
+        """Rows of (centre x, centre y, size, score) for distinct new places, best first."""
         table, self.cells_scanned = summed_area(active), 0
         found = [np.empty((0, 4))]
         if table[-1, -1]:
             found += [self._scan_scale(planes, table, size) for size in sizes]
         places = np.concatenate(found)
-        best_first = np.argsort(-places[:, 3], kind="stable")
-        return places[suppress(boxes_of(places), best_first, SAME_PLACE_IOU, most)]
+        # The known boxes go first, so that they suppress whatever lies on them.
+        best_first = np.r_[: len(known), len(known) + np.argsort(-places[:, 3], kind="stable")]
+        kept = suppress(
+            np.vstack([known, boxes_of(places)]), best_first, SAME_PLACE_IOU, most + len(known)
+        )
+        return places[kept[kept >= len(known)] - len(known)]
 
     def _scan_scale(self, planes: np.ndarray, table: np.ndarray, size: float) -> np.ndarray:
         cell = size / FACE_CELLS
@@ -57,8 +69,9 @@ class Scanner:
         features = cell_features(planes, left, top, cell, rows, columns)
         self.cells_scanned += rows * columns
         response = self._first_filter.correlate(features, wanted)
-        peaks = score_peaks(features, response, wanted, *self._cascade)
-        return _as_places(peaks, first_column, first_row, size)
+        peaks = find_peaks(response, wanted, self._lowest, columns)
+        corners, scores = score_places(features, peaks, *self._stages)
+        return _as_places(corners, scores, columns, first_column, first_row, size)
 
 
 @kernel
@@ -89,10 +102,18 @@ def _spans(running: np.ndarray, cell: float, reach: float) -> tuple[int, np.ndar
 
 
 @kernel
-def _as_places(peaks: np.ndarray, first_column: int, first_row: int, size: float) -> np.ndarray:
-    places = np.empty((len(peaks), 4))
-    for i in range(len(peaks)):
-        places[i, 0] = (first_column + peaks[i, 0]) * size / FACE_CELLS
-        places[i, 1] = (first_row + peaks[i, 1]) * size / FACE_CELLS
-        places[i, 2], places[i, 3] = size, peaks[i, 2]
+def _as_places(
+    corners: np.ndarray,
+    scores: np.ndarray,
+    columns: int,
+    first_column: int,
+    first_row: int,
+    size: float,
+) -> np.ndarray:
+    places = np.empty((corners.size, 4))
+    for i in range(corners.size):
+        row, column = divmod(np.int64(corners[i]), columns)
+        places[i, 0] = (first_column + column) * size / FACE_CELLS
+        places[i, 1] = (first_row + row) * size / FACE_CELLS
+        places[i, 2], places[i, 3] = size, scores[i]
     return places

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from eventface.events.arrays import Size
-from eventface.jit import kernel
+from eventface.jit import inlined, kernel
 
 # Noise events expected per pixel within the support time. About a fifth of the noise then passes.
 NOISE_PER_SUPPORT = 0.06
@@ -70,7 +70,7 @@ class Denoiser:
         return True
 
 
-@kernel
+@inlined
 def _is_hot(heat: np.ndarray, row: int, column: int) -> bool:
     """Far busier than all its neighbours but one, as hot pixels sometimes come in pairs."""
     own = heat[row, column]
@@ -89,16 +89,21 @@ def _review(heat: np.ndarray, hot: np.ndarray) -> np.ndarray:
     sums = np.zeros((-(-height // block_height), width), np.float32)
     for y in range(height):
         total = sums[y // block_height]
-        heat_row, hot_row = heat[y + 1, 1:], hot[y + 1, 1:]
+        whole_row, heat_row, hot_row = heat[y + 1], heat[y + 1, 1:], hot[y + 1, 1:]
+        suspects = 0
         for x in range(width):
             total[x] += heat_row[x]
             hot_row[x] = False
-        for x in range(width):
+            # Two busy neighbours in the row already clear a pixel, which settles most of them.
+            own = heat_row[x] * np.float32(1 / HOT_RATIO)
+            suspects += (heat_row[x] >= HOT_EVENTS) & (min(whole_row[x], whole_row[x + 2]) <= own)
+        for x in range(width if suspects else 0):
             if heat_row[x] >= HOT_EVENTS and _is_hot(heat, y + 1, x + 1):
                 hot_row[x] = True
                 total[x] -= heat_row[x]
     means = np.zeros((height // block_height, width // block_width), np.float32)
     for row in range(means.shape[0]):
-        for x in range(means.shape[1] * block_width):
-            means[row, x // block_width] += max(sums[row, x], 0) / (block_height * block_width)
+        for column in range(means.shape[1]):
+            block = sums[row, column * block_width : (column + 1) * block_width]
+            means[row, column] = max(block.sum(), 0) / (block_height * block_width)
     return means

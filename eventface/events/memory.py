@@ -8,7 +8,7 @@ import numpy as np
 
 from eventface import simd
 from eventface.events.counts import TILE
-from eventface.jit import kernel
+from eventface.jit import inlined, kernel
 
 # The last axis of a surface. One pixel is one short SIMD vector.
 PLANES = 4
@@ -39,52 +39,58 @@ def remember(
 ) -> None:
     """Fade `surface` [y, x, plane], add one window's counts to it, and clear those counts."""
     rows, columns = tile_net.shape
-    kept, gain = np.empty(PLANES, np.float32), np.empty(PLANES, np.float32)
+    kept, gain = np.empty(16, np.float32), np.empty(PLANES, np.float32)
+    column_sums, activity = np.zeros(columns + 2, np.int32), np.empty(columns)
     for row in range(rows):
+        above, below = max(row - 1, 0), min(row + 2, rows)
+        column_sums[:] = 0
+        for y in range(above, below):
+            for x in range(columns):
+                column_sums[x + 1] += tile_net[y, x]
+        for x in range(columns):
+            pixels = (below - above) * (min(x + 2, columns) - max(x - 1, 0)) * TILE * TILE
+            total = column_sums[x] + column_sums[x + 1] + column_sums[x + 2]
+            activity[x] = max(total / pixels - noise_per_pixel, 0.0)
         for column in range(columns):
-            total = tiles = 0
-            for y in range(max(row - 1, 0), min(row + 2, rows)):
-                for x in range(max(column - 1, 0), min(column + 2, columns)):
-                    total += tile_net[y, x]
-                    tiles += 1
-            activity = max(total / (tiles * TILE * TILE) - noise_per_pixel, 0.0)
             for plane in range(PLANES):
-                fade = FADE_PER_EVENT[plane] * activity + FADE_PER_SECOND[plane] * seconds
+                fade = FADE_PER_EVENT[plane] * activity[column] + FADE_PER_SECOND[plane] * seconds
                 owed_fade[row, column, plane] += fade
-                # Events arrive throughout the window, so the early ones have faded too.
-                gain[plane] = 1 / (1 + fade / 2)
-            if touched[row, column] or owed_fade[row, column, PLANES - 1] >= SMALLEST_FADE:
+                gain[plane] = fade
+            if not touched[row, column] and owed_fade[row, column, PLANES - 1] < SMALLEST_FADE:
+                continue
+            for plane in range(PLANES):
+                factor = np.exp(-owed_fade[row, column, plane])
+                kept[plane] = kept[plane + 4] = kept[plane + 8] = kept[plane + 12] = factor
+                owed_fade[row, column, plane] = 0
+            factors, rounding = simd.load16(kept, 0), simd.repeat16(_ROUNDING)
+            for y in range(row * TILE, (row + 1) * TILE):
+                start = (y * surface.shape[1] + column * TILE) * PLANES
+                for at in range(start, start + TILE * PLANES, 16):
+                    value = simd.multiply_add(simd.load16(surface, at), factors, rounding)
+                    simd.store(surface, at, simd.multiply_add(rounding, simd.repeat16(-1.0), value))
+            if touched[row, column]:
                 for plane in range(PLANES):
-                    kept[plane] = np.exp(-owed_fade[row, column, plane])
-                    owed_fade[row, column, plane] = 0
-                _update_tile(surface, matrices, row * TILE, column * TILE, kept, gain)
+                    # Events arrive throughout the window, so the early ones have faded too.
+                    gain[plane] = 1 / (1 + gain[plane] / 2)
+                _add_tile(surface, matrices, row * TILE, column * TILE, gain)
     tile_net[:] = 0
     touched[:] = False
 
 
-@kernel
-def _update_tile(
-    surface: np.ndarray,
-    matrices: np.ndarray,
-    top: int,
-    left: int,
-    kept: np.ndarray,
-    gain: np.ndarray,
+@inlined
+def _add_tile(
+    surface: np.ndarray, matrices: np.ndarray, top: int, left: int, gain: np.ndarray
 ) -> None:
-    zero, one = simd.repeat4(0.0), simd.repeat4(1.0)
-    factor = simd.load4(kept, 0)
+    zero = simd.repeat4(0.0)
     signed_gain = simd.multiply_add(simd.load4(gain, 0), simd.load4(_WITH_SIGN, 0), zero)
     unsigned_gain = simd.multiply_add(simd.load4(gain, 0), simd.load4(_WITHOUT_SIGN, 0), zero)
-    counts = matrices.reshape(-1)
     for y in range(top, top + TILE):
-        start = y * surface.shape[1] + left
-        for pixel in range(start, start + TILE):
-            off_at, on_at = np.uint64(2 * pixel), np.uint64(2 * pixel + 1)
-            net = np.float32(counts[on_at]) - np.float32(counts[off_at])
-            counts[off_at] = counts[on_at] = 0
+        row = np.uint64(y)
+        for x in range(left, left + TILE):
+            column, pixel = np.uint64(x), y * surface.shape[1] + x
+            net = np.float32(matrices[row, column, 1]) - np.float32(matrices[row, column, 0])
+            matrices[row, column, 0] = matrices[row, column, 1] = 0
             value = simd.load4(surface, pixel * PLANES)
-            value = simd.multiply_add(value, factor, simd.repeat4(_ROUNDING))
-            value = simd.multiply_add(value, one, simd.repeat4(-_ROUNDING))
             value = simd.multiply_add(simd.repeat4(net), signed_gain, value)
             value = simd.multiply_add(simd.repeat4(abs(net)), unsigned_gain, value)
             value = simd.maximum(simd.minimum(value, simd.repeat4(CLIP)), simd.repeat4(-CLIP))

@@ -12,6 +12,7 @@ from eventface.jit import kernel
 ACTIVE_EVENTS = 3.0
 NOISE_ALLOWANCE = 2.0
 LEAK_HZ = 1.0
+NEIGHBOURHOOD_FACTOR = 2.0
 
 
 @kernel
@@ -23,11 +24,20 @@ def gather_change(change: np.ndarray, tile_net: np.ndarray, seconds: float, nois
             change[row, column] = max(change[row, column] + tile_net[row, column] - allowance, 0)
 
 
+@kernel
 def take_active_tiles(change: np.ndarray, noise_hz: float) -> np.ndarray:
     """Which tiles have changed enough to be scanned. Their change is reset."""
-    noise_spread = math.sqrt(noise_hz * TILE * TILE)
-    active = change >= ACTIVE_EVENTS + noise_spread
-    change[active] = 0
+    enough = ACTIVE_EVENTS + math.sqrt(noise_hz * TILE * TILE)
+    active = np.zeros(change.shape, np.bool_)
+    for row in range(change.shape[0]):
+        for column in range(change.shape[1]):
+            if change[row, column] >= enough:
+                # Among so many tiles, noise alone trips a lone one now and then.
+                around = change[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
+                active[row, column] = around.sum() >= NEIGHBOURHOOD_FACTOR * enough
+    for row in range(change.shape[0]):
+        for column in range(change.shape[1]):
+            change[row, column] *= not active[row, column]
     return active
 
 

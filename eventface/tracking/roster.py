@@ -9,7 +9,7 @@ from eventface.detection.boxes import covered, iou
 from eventface.detection.finder import Judged
 from eventface.events.arrays import Size
 from eventface.results import Face
-from eventface.tracking.track import NEUTRAL, STILL_A_FACE, Track
+from eventface.tracking.track import NEUTRAL, Track
 
 WORTH_TRACKING = -1.5
 # Two boxes are on the same face when this much of the smaller lies in the larger.
@@ -40,7 +40,7 @@ class Roster:
             if owner is None:
                 self.tracks.append(Track.begin(box, log_odds, t_us))
             elif log_odds > max(
-                owner.log_odds + BETTER_BY, NEUTRAL if owner.confirmed else -math.inf
+                owner.log_odds + BETTER_BY, NEUTRAL if owner.was_confirmed else -math.inf
             ):
                 owner.move_to(log_odds, box, t_us)
 
@@ -70,7 +70,7 @@ class Roster:
 
     def _owner_of(self, box: np.ndarray) -> Track | None:
         def owns(track: Track) -> bool:
-            is_lost = track.was_confirmed and track.log_odds < STILL_A_FACE
+            is_lost = track.was_confirmed and track.doubted_us is not None
             return covered(track.box, box) > SAME_FACE_COVER or (
                 is_lost and iou(track.box, box) > RETURN_IOU
             )

@@ -10,20 +10,29 @@ from eventface.tracking.follower import Follower
 # Evidence is the sum of the log-odds above NEUTRAL. A look counts in full only if this much time
 # has passed and this many events per pixel have come: the same surface twice proves nothing.
 FULL_LOOK_US, FULL_LOOK_ACTIVITY = 40_000, 0.03
-NEUTRAL, CONFIRMING_EVIDENCE, REFUTING_EVIDENCE = 3.0, 3.0, -8.0
-# A confirmed face is allowed to look much worse than a new one.
-STILL_A_FACE = -3.0
+NEUTRAL, CONFIRMING_EVIDENCE = 4.5, 5.0
+# One look this good needs no second.
+CERTAIN = 9.0
+# A confirmed face needs only to look this much like one.
+STILL_A_FACE = 1.0
+# A track earns standing, from 0 to 1, in this many looks that are this sure. With all of it, the
+# face may look as poor as HALF_HIDDEN for as long as things move there, as behind a hand.
+SURE, LOOKS_TO_STAND, HALF_HIDDEN = 7.0, 6.0, -4.0
+MOVING_ACTIVITY = 0.015
 # A face cannot leave without making events. Fewer per pixel than this are a blink or noise.
 LEAVING_ACTIVITY = 0.25
 UNEXPLAINED_FADE_US = 2_000_000
 DOUBT_US = 200_000
 # How long a track that is not shown may wait: a new one, and one whose face may come back.
-TENTATIVE_US, HIDDEN_US = 400_000, 1_500_000
-# How far a sure look moves the box's centre and its size.
+TENTATIVE_US, HIDDEN_US = 400_000, 3_000_000
+# How far a sure look moves the box's centre and its size, and the log-odds at which a look moves
+# them half as far. A half-hidden face gives poor boxes.
 CENTRE_GAIN, SIZE_GAIN = 0.7, 0.35
-# The log-odds at which a look moves them half as far. A half-hidden face gives poor boxes.
-TRUSTED_CENTRE, TRUSTED_SIZE = 0.0, 2.5
-LEVEL_GAIN = 0.35
+TRUSTED_CENTRE, TRUSTED_SIZE = 0.0, 4.5
+# A new face becomes clearer as its events gather, so its last look counts for more.
+LEVEL_GAIN, NEW_LEVEL_GAIN = 0.35, 0.8
+# The score is a sigmoid of the level, with full standing worth this much, over this spread.
+STANDING_LOG_ODDS, SCORE_SPREAD = 6.0, 4.0
 
 
 def _sigmoid(value: float) -> float:
@@ -37,7 +46,6 @@ class Track:
     """Of the last look."""
     level: float
     """Their running mean."""
-    evidence: float
     looked_us: int
     seen_us: int
     track_id: int | None = None
@@ -45,23 +53,29 @@ class Track:
     """Only a confirmed track is worth one."""
     confirmed: bool = False
     was_confirmed: bool = False
+    standing: float = 0.0
     fresh_activity: float = 0.0
     """Events per pixel since the last look."""
     unexplained: float = 0.0
     """Events per pixel since it last looked like a face."""
     doubted_us: int | None = None
+    _earlier_evidence: float = 0.0
+    _last_weight: float = 1.0
 
     @classmethod
     def begin(cls, box: np.ndarray, log_odds: float, t_us: int) -> "Track":
-        track = cls(box, log_odds, log_odds, log_odds - NEUTRAL, t_us, t_us)
+        track = cls(box, log_odds, log_odds, t_us, t_us)
         track._confirm_if_proven()
         return track
 
     @property
     def score(self) -> float:
-        if self.confirmed:
-            return 0.5 + 0.5 * _sigmoid(self.level / 2)
-        return 0.499 * _sigmoid((self.level + self.evidence / 2) / 2 + self.was_confirmed)
+        belief = _sigmoid((self.level + STANDING_LOG_ODDS * self.standing - NEUTRAL) / SCORE_SPREAD)
+        return 0.5 + 0.5 * belief if self.confirmed else 0.499 * belief
+
+    @property
+    def _evidence(self) -> float:
+        return self._earlier_evidence + self._last_weight * (self.log_odds - NEUTRAL)
 
     def feel(self, activity: float, duration_us: int) -> None:
         kept = math.exp(-duration_us / UNEXPLAINED_FADE_US)
@@ -69,50 +83,55 @@ class Track:
         self.unexplained = max(self.unexplained * kept + activity, 0)
 
     def observe(self, log_odds: float, box: np.ndarray, t_us: int) -> None:
-        weight = min(
-            (t_us - self.looked_us) / FULL_LOOK_US, self.fresh_activity / FULL_LOOK_ACTIVITY, 1
-        )
+        """A second look at the same moment takes the place of the first as evidence."""
+        activity = self.fresh_activity
+        weight = min((t_us - self.looked_us) / FULL_LOOK_US, activity / FULL_LOOK_ACTIVITY, 1)
+        if t_us != self.looked_us:
+            self._earlier_evidence = min(max(self._evidence, 0), CONFIRMING_EVIDENCE)
+            self._last_weight = weight
         self.looked_us, self.fresh_activity, self.log_odds = t_us, 0.0, log_odds
-        self.level += LEVEL_GAIN * weight * (log_odds - self.level)
-        self.evidence += weight * (log_odds - NEUTRAL)
-        # A look that is far better than the evidence so far stands by itself.
-        self.evidence = min(
-            max(self.evidence, log_odds - NEUTRAL, REFUTING_EVIDENCE), CONFIRMING_EVIDENCE
+        self.level += (LEVEL_GAIN * weight if self.was_confirmed else NEW_LEVEL_GAIN) * (
+            log_odds - self.level
         )
-        trust = _sigmoid(log_odds - TRUSTED_CENTRE) if self.confirmed else 1.0
-        size_trust = _sigmoid(log_odds - TRUSTED_SIZE) if self.confirmed else 1.0
-        growth = (box[2:] - self.box[2:]) * (size_trust * SIZE_GAIN)
-        shift = (box[:2] - self.box[:2] + (box[2:] - self.box[2:]) / 2) * (trust * CENTRE_GAIN)
-        self.box[:2] += shift - growth / 2
-        self.box[2:] += growth
+        self.standing = min(self.standing + weight * (log_odds >= SURE) / LOOKS_TO_STAND, 1)
+        self._move_towards(box)
         if log_odds > STILL_A_FACE:
             self.reassure(t_us)
             self._confirm_if_proven()
-        elif self.doubted_us is None and self.unexplained > LEAVING_ACTIVITY:
-            self.doubted_us = t_us
-
-    def reassure(self, t_us: int) -> None:
-        self.seen_us, self.unexplained, self.doubted_us = t_us, 0.0, None
+        elif self.unexplained > LEAVING_ACTIVITY:
+            allowed = STILL_A_FACE + (HALF_HIDDEN - STILL_A_FACE) * self.standing
+            if self.doubted_us is None or (log_odds > allowed and activity > MOVING_ACTIVITY):
+                self.doubted_us = t_us
 
     def move_to(self, log_odds: float, box: np.ndarray, t_us: int) -> None:
         """Take over a better box for the same face."""
         self.box, self.follower = box, None
         self.observe(log_odds, box, t_us)
 
+    def reassure(self, t_us: int) -> None:
+        self.seen_us, self.unexplained, self.doubted_us = t_us, 0.0, None
+
     def survives(self, t_us: int) -> bool:
         """Let time pass. A confirmed track in a silent region lasts for ever."""
         if self.confirmed and self.doubted_us is not None and t_us - self.doubted_us >= DOUBT_US:
-            self.hide(t_us)
+            self.confirmed, self.seen_us, self.follower = False, t_us, None
         if self.confirmed:
             return True
         if self.was_confirmed:
             return t_us - self.seen_us < HIDDEN_US
-        return self.evidence > REFUTING_EVIDENCE and t_us - self.seen_us < TENTATIVE_US
+        return self.log_odds > HALF_HIDDEN and t_us - self.seen_us < TENTATIVE_US
 
-    def hide(self, t_us: int) -> None:
-        self.confirmed, self.seen_us, self.evidence = False, t_us, min(self.evidence, 0)
-        self.follower = None
+    def _move_towards(self, box: np.ndarray) -> None:
+        centre_gain = size_gain = 1.0
+        if self.was_confirmed:
+            centre_gain = CENTRE_GAIN * _sigmoid(self.log_odds - TRUSTED_CENTRE)
+            size_gain = SIZE_GAIN * _sigmoid(self.log_odds - TRUSTED_SIZE)
+        change = box - self.box
+        self.box[:2] += change[:2] * centre_gain + change[2:] * ((centre_gain - size_gain) / 2)
+        self.box[2:] += change[2:] * size_gain
 
     def _confirm_if_proven(self) -> None:
-        if self.evidence >= (0 if self.was_confirmed else CONFIRMING_EVIDENCE):
+        """A face of good standing that comes back needs little proof."""
+        needed = CONFIRMING_EVIDENCE * (1 - self.standing) - self.standing
+        if self.log_odds >= CERTAIN or self._evidence >= needed:
             self.confirmed = self.was_confirmed = True

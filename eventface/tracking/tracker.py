@@ -8,10 +8,10 @@ from eventface.events.surface import Surface
 from eventface.results import Face
 from eventface.tracking.follower import Follower, follower_transform
 from eventface.tracking.roster import Roster
-from eventface.tracking.track import NEUTRAL
+from eventface.tracking.track import NEUTRAL, SURE
 
 # Periods are times, not windows, so that short windows cost little and change little.
-LOOK_US = 40_000
+LOOK_US, SURE_LOOK_US = 40_000, 80_000
 SCAN_US = 40_000
 # A track is left where it is until its box has had this many events.
 FEWEST_EVENTS = 10
@@ -55,7 +55,9 @@ class Tracker:
                 continue
             if track.follower:
                 track.follower.follow(surface.planes, track.box)
-            if self._t_us - track.looked_us >= LOOK_US:
+            if self._t_us - track.looked_us >= (
+                SURE_LOOK_US if track.log_odds >= SURE else LOOK_US
+            ):
                 due.append(track)
         if due:
             judged = self._finder.check(surface, np.array([track.box for track in due]))
