@@ -46,7 +46,7 @@ def by_eventface(frames: list[Frame], **settings: str) -> Boxes:
 
 
 def by_region_alone(frames: list[Frame]) -> Boxes:
-    with mock.patch.object(glimpse, "REGION_SHARE", 1.0):
+    with mock.patch.object(glimpse, "USE_OWN_BOX", False):
         return by_eventface(frames)
 
 
@@ -59,6 +59,7 @@ def by_maximum_response(frames: list[Frame]) -> Boxes:
 
     with (
         mock.patch.object(method, "three_sigma_region", at_peak),
+        mock.patch.object(method, "straighten", lambda boxes: boxes),
         mock.patch.object(method, "steady", lambda _, views: np.array([v.estimate for v in views])),
     ):
         return by_region_alone(frames)

@@ -155,8 +155,12 @@ class Peer:
 
 
 # Chosen on the training videos by `python -m benchmarks.tune_peers`.
-RENDERINGS = {"n": Rendering(40, 1.5), "s": Rendering(40, 1.5), "viola-jones": Rendering(40, 1.5)}
-TRACKER_SCALES = {"n": (3.0, 1.0), "s": (3.0, 1.0)}
+RENDERINGS = {
+    "n": Rendering(25, 1.3, 2),
+    "s": Rendering(25, 1.3, 2),
+    "viola-jones": Rendering(50, 2.0),
+}
+TRACKER_SCALES = {"n": (4.0, 9.0), "s": (2.0, 7.0)}
 
 
 @functools.cache

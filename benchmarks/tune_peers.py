@@ -15,7 +15,7 @@ from eventface.evaluation.takes import Run, in_memory, take_of_item
 LABEL_STEP = 12
 RENDERINGS = [
     peers.Rendering(gain, blur, recent)
-    for gain, blur, recent in itertools.product((8, 15, 28, 50), (0.9, 1.4, 2.2), (0, 2, 6))
+    for gain, blur, recent in itertools.product((8, 15, 25, 50, 100), (0.8, 1.3, 2.0), (0, 2, 6))
 ]
 SCALES = list(itertools.product((1.0, 2.0, 4.0), (5.0, 7.0, 9.0)))
 

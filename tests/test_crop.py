@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from helpers import SIZE, draw_heads, scene, sway, write_video
+from helpers import SIZE, draw_heads, random_events, scene, sway, write_video
 
 import eventface
 from eventface import DamagedInputError, SensorSettings, Settings, TrainingSettings
@@ -19,6 +19,8 @@ from eventface.detection.boxes import iou
 from eventface.frames.backbone import DEFAULT_BACKBONE, load_backbone
 from eventface.frames.cropper import Cropper
 from eventface.results import Frame
+from eventface.simulation.footage import Shot
+from eventface.simulation.record import film
 from eventface.simulation.save import save_recording
 from eventface.sinks.aedat4 import Aedat4Writer
 
@@ -91,6 +93,17 @@ def test_no_face_gives_no_crop(name):
     assert not any(
         result.faces for result in crop_images(photo[n:, n:][:160, :400] for n in range(10))
     )
+
+
+def test_a_half_hidden_face_is_held_and_one_that_leaves_is_not():
+    face = draw_heads([sway(0)])[0]
+    covered = face.copy()
+    covered[120:, 100:240] = skimage.data.brick()[:140, :140]
+    results = crop_images(
+        [face] * 10 + [covered] * 20 + [face] * 5 + [np.full_like(face, 110)] * 15
+    )
+    assert [[f.track_id for f in r.faces] for r in results[:35]] == [[1]] * 35
+    assert not any(result.faces for result in results[42:])
 
 
 def test_a_cut_starts_afresh():
@@ -187,13 +200,22 @@ def test_an_outside_video_is_paired_by_its_offset(tmp_path, shots):
 
 
 def test_frames_keep_a_still_faces_event_track_alive(tmp_path):
-    """Dappled light floods the events, but leaves the face visible in the frames."""
-    rng = np.random.default_rng(2)
-    shots = list(scene(lambda s: [sway(min(s, 0.6))], 2.0, frame_us=FRAME_US))
-    for shot in shots[20:]:
-        glare = cv2.resize(rng.normal(1, 0.1, (65, 87)), SIZE)
-        shot.image[:] = np.clip(shot.image * glare, 0, 255)
-    save_recording(shots, tmp_path / "a.aedat4", SensorSettings(threshold=0.15))
+    """Interference floods the events round the face, and leaves the frames as they are."""
+    rng, writer = (
+        np.random.default_rng(2),
+        Aedat4Writer(tmp_path / "a.aedat4", SIZE, "camera", frames=True),
+    )
+    for part in film(
+        scene(lambda s: [sway(min(s, 0.6))], 2.0, frame_us=FRAME_US), SensorSettings()
+    ):
+        if isinstance(part, Shot):
+            writer.write(Frame(part.t_us, part.image))
+            if 800_000 <= part.t_us < 2_000_000:
+                flood = random_events(rng, 60_000, (140, 160), FRAME_US, part.t_us)
+                writer.write(flood._replace(x=flood.x + 110, y=flood.y + 50))
+        elif not part.t_us.size or part.t_us[0] < 800_000:
+            writer.write(part)
+    writer.close()
 
     def held(branch):
         results = eventface.detect(tmp_path / "a.aedat4", Settings(branch=branch))

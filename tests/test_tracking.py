@@ -4,11 +4,14 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import SIZE, draw_heads, random_events, sway, track_scene
+import skimage.data
+from helpers import SIZE, draw_heads, random_events, scene, sway, track_scene
 
-from eventface import Detector, Settings
+from eventface import Detector, SensorSettings, Settings
 from eventface.detection.boxes import iou
 from eventface.events.arrays import select
+from eventface.simulation.footage import Shot
+from eventface.simulation.record import film
 from eventface.tracking.follower import Follower, follower_transform
 
 
@@ -68,6 +71,18 @@ def test_a_face_that_leaves_loses_its_track(heads, gone_us):
     windows = track_scene(heads, 2.0)
     last_us = max(result.t_us for result, _ in windows if result.faces)
     assert 500_000 < last_us <= gone_us + 300_000
+
+
+def test_a_face_that_leaves_a_busy_scene_loses_its_track():
+    def shots():
+        for shot in scene(lambda s: [sway(s)] if s < 1 else [], 2.0):
+            ground = np.roll(skimage.data.coffee()[..., 0], shot.t_us // 20_000, 1)[:260, :346]
+            yield shot._replace(image=np.where(shot.image == 110, ground, shot.image))
+
+    detector = Detector(SIZE)
+    packets = (part for part in film(shots(), SensorSettings()) if not isinstance(part, Shot))
+    last_us = max(r.t_us for events in packets for r in detector.update(events) if r.faces)
+    assert 900_000 < last_us <= 1_300_000
 
 
 def test_a_fast_face_keeps_its_id():

@@ -1,24 +1,30 @@
 """Frames in, steady boxes out, fewer than L frames later. No I/O and no threads."""
 
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
+from eventface.detection.boxes import iou_matrix
+from eventface.detection.scan import SAME_PLACE_IOU
 from eventface.events.orient import orient_picture
 from eventface.events.surface import is_jump
 from eventface.frames import search
 from eventface.frames.backbone import load_backbone
-from eventface.frames.glimpse import Glimpse, Observer
+from eventface.frames.glimpse import Glimpse, Observer, partly_the_same
 from eventface.frames.method import STRIDE, WINDOW
 from eventface.results import Frame, Result
 from eventface.settings import Settings
-from eventface.tracking.roster import WORTH_TRACKING, Roster
-from eventface.tracking.track import Track
+from eventface.tracking.roster import Roster
+from eventface.tracking.track import HALF_HIDDEN, NEUTRAL, STILL_A_FACE, Track
 
-# The finest level of the pyramid, half of all the work, is searched once in this many frames.
-SEARCH_PERIOD = 8
+# Each level of the pyramid is searched once in so many frames, on this one of them. The finest is
+# half of all the work.
+SEARCH_TURNS = ((16, 0), (16, 8), (8, 4), (8, 2), (8, 6))
 FACES_PER_LEVEL = 16
+# Unlike a face in events, one in a frame does not get clearer by waiting.
+WORTH_A_LOOK = 1.0
 # Thumbnails that correlate less than this, and differ by this many grey levels, are across a cut.
 THUMBNAIL, CUT_CORRELATION, CUT_DIFFERENCE = (32, 24), 0.6, 12
 
@@ -28,8 +34,8 @@ class _Pending:
     frame: Frame
     glimpses: dict[Track, Glimpse]
     scores: dict[Track, float]
-    boxes: dict[Track, list[np.ndarray]] = field(default_factory=dict)
-    """One from each window that the frame is in."""
+    sums: dict[Track, np.ndarray] = field(default_factory=dict)
+    """The weighted boxes from the windows that the frame is in, and last their weight."""
 
 
 class Cropper:
@@ -41,6 +47,7 @@ class Cropper:
         self._roster = Roster(self._settings.min_face)
         self._pending: list[_Pending] = []
         self._previous: tuple[Frame, np.ndarray] | None = None
+        self._last_seen: WeakKeyDictionary[Track, Glimpse] = WeakKeyDictionary()
         self._shot_length = 0
 
     def update(self, frame: Frame) -> list[Result]:
@@ -74,13 +81,20 @@ class Cropper:
         for track in roster.tracks:
             glimpse = self._observer.look(grey, colour, track.box)
             track.feel(1.0, 0)  # Every frame is news, unlike an event surface at rest.
-            track.observe(glimpse.log_odds, glimpse.box, frame.t_us)
+            track.observe(self._allowing_for_cover(track, glimpse), glimpse.box, frame.t_us)
             glimpses[track] = track.box, glimpse
+        known = np.reshape(
+            [t.box for t in roster.tracks if t.confirmed and t.log_odds > NEUTRAL], (-1, 4)
+        )
         for number, level in enumerate(search.levels(frame.image.shape, self._settings.min_face)):
-            turn = SEARCH_PERIOD // 2 if number == 1 else 2 * min(number, 1) + 4 * (number % 2)
-            if not self._shot_length or self._shot_length % SEARCH_PERIOD == turn:
-                found = search.search(self._finder, grey, level, WORTH_TRACKING, FACES_PER_LEVEL)
-                roster.adopt(found, frame.t_us)
+            period, turn = SEARCH_TURNS[min(number, len(SEARCH_TURNS) - 1)]
+            if not self._shot_length or self._shot_length % period == turn:
+                log_odds, boxes = search.search(
+                    self._finder, grey, level, WORTH_A_LOOK, FACES_PER_LEVEL
+                )
+                new = iou_matrix(boxes, known).max(1, initial=0) < SAME_PLACE_IOU
+                roster.adopt((log_odds[new], boxes[new]), frame.t_us)
+        roster.tracks = [t for t in roster.tracks if t.was_confirmed or t.log_odds >= WORTH_A_LOOK]
         roster.prune(frame.image.shape[1::-1], frame.t_us)
         pending = _Pending(frame, {}, {})
         for track in roster.tracks:
@@ -91,6 +105,18 @@ class Cropper:
             glimpse.box = track.box.copy()
             pending.glimpses[track], pending.scores[track] = glimpse, track.score
         return pending
+
+    def _allowing_for_cover(self, track: Track, glimpse: Glimpse) -> float:
+        """A poor look is excused if part of the head is still there, and not otherwise."""
+        log_odds, before = glimpse.log_odds, self._last_seen.get(track)
+        if log_odds <= STILL_A_FACE and track.confirmed and before:
+            if not partly_the_same(before, glimpse):
+                return min(log_odds, HALF_HIDDEN)
+            if log_odds <= HALF_HIDDEN:
+                glimpse.box = track.box.copy()
+                return HALF_HIDDEN + 0.1
+        self._last_seen[track] = glimpse
+        return log_odds
 
     def _close_window(self, finished: int) -> list[Result]:
         window, lowest = self._pending, self._settings.min_score
@@ -103,15 +129,17 @@ class Cropper:
                 pending.scores[track] = score
             if score >= lowest:
                 boxes = self._observer.steady([pending.glimpses[track] for pending in frames])
-                for pending, box in zip(frames, boxes, strict=True):
-                    pending.boxes.setdefault(track, []).append(box)
+                for index, (pending, box) in enumerate(zip(frames, boxes, strict=True)):
+                    # A window knows its middle best, and this fades each into the next.
+                    weight = min(index, len(frames) - 1 - index) + 0.5
+                    pending.sums[track] = pending.sums.get(track, 0) + weight * np.append(box, 1)
         self._pending = window[finished:]
         return [self._result(pending) for pending in window[:finished]]
 
     def _result(self, pending: _Pending) -> Result:
         faces = [
-            self._roster.face(track, (boxes[0] + boxes[-1]) / 2, pending.scores[track])
-            for track, boxes in pending.boxes.items()
+            self._roster.face(track, sums[:4] / sums[4], pending.scores[track])
+            for track, sums in pending.sums.items()
             if pending.scores[track] >= self._settings.min_score
         ]
         picture = pending.frame.image if self._pictures else None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from eventface.detection.boxes import places_of
@@ -11,8 +12,12 @@ from eventface.frames import method, search
 from eventface.frames.backbone import Backbone
 from eventface.frames.network import Trace, deconvolve, forward
 
-# For a backbone that gives a box of its own, the share that the 3-sigma region has in the estimate.
-REGION_SHARE = 0.0
+# A backbone that gives a box of its own does better with it than with the 3-sigma region.
+USE_OWN_BOX = True
+# Maps are blurred by this share of their side, or the grid of the strides would draw the peak.
+MAP_BLUR = 0.008
+SAME_CORRELATION = 0.6
+_HALVES = (np.s_[11:29, 18:46], np.s_[32:49, 20:44], np.s_[14:48, 18:32], np.s_[14:48, 32:46])
 
 
 @dataclass
@@ -21,9 +26,21 @@ class Glimpse:
     box: np.ndarray
     middle: np.ndarray
     step: float
+    patch: np.ndarray
+    """As the finder saw it."""
     traces: list[Trace]
     """Of the backbone, up to its last rectified stage."""
     views: dict[int, method.View] = field(default_factory=dict)
+
+
+def partly_the_same(before: Glimpse, now: Glimpse) -> bool:
+    """Whether some half of the head looks as it did. A face that has left keeps none."""
+    for rows, columns in _HALVES:
+        template = before.patch[rows, columns]
+        around = now.patch[rows.start - 3 : rows.stop + 3, columns.start - 3 : columns.stop + 3]
+        if cv2.matchTemplate(around, template, cv2.TM_CCOEFF_NORMED).max() >= SAME_CORRELATION:
+            return True
+    return False
 
 
 class Observer:
@@ -33,6 +50,9 @@ class Observer:
         self._finder, self._backbone, self._kind = finder, backbone, kind
         depth = backbone.stages[0].layer.weights.shape[2] if kind == "original" else 1
         self._transform = Transform(depth, backbone.metadata.patch, backbone.metadata.patch)
+        side = backbone.metadata.patch
+        squares = np.fft.fftfreq(side)[:, None] ** 2 + np.fft.rfftfreq(side) ** 2
+        self._low_pass = np.exp(-2 * (np.pi * MAP_BLUR * side) ** 2 * squares).astype(np.float32)
 
     def look(self, grey: search.Pyramid, colour: search.Pyramid, box: np.ndarray) -> Glimpse:
         place = places_of(box[None])[0]
@@ -43,9 +63,9 @@ class Observer:
         log_odds, found = search.blend_outputs(traces.pop().activations[0], left, top, step)
         if self._backbone is not self._finder:
             step *= side / self._backbone.metadata.patch
-            patch = colour.around(place[0], place[1], step, self._backbone.metadata.patch)
-            traces = forward(self._backbone.stages, self._backbone.prepare(patch)[None])
-        return Glimpse(log_odds, found, place[:2], step, traces)
+            square = colour.around(place[0], place[1], step, self._backbone.metadata.patch)
+            traces = forward(self._backbone.stages, self._backbone.prepare(square)[None])
+        return Glimpse(log_odds, found, place[:2], step, patch, traces)
 
     def steady(self, glimpses: Sequence[Glimpse]) -> np.ndarray:
         """The boxes of one face over one window."""
@@ -55,6 +75,7 @@ class Observer:
         boxes = method.steady(
             self._transform, [self._view(glimpse, neuron) for glimpse in glimpses]
         )
+        boxes = method.straighten(boxes)
         boxes[:, :2] -= boxes[:, 2:] / 2
         return boxes
 
@@ -63,11 +84,11 @@ class Observer:
             backbone = self._backbone
             response = deconvolve(backbone.stages, backbone.transposed, glimpse.traces, neuron)[0]
             response = np.ascontiguousarray(method.regularise(response, self._kind))
-            estimate = glimpse.box + np.r_[glimpse.box[2:] / 2, 0, 0]
-            region = method.three_sigma_region(response) * glimpse.step
-            if region.any():
+            estimate, by_region = glimpse.box.copy(), not (backbone is self._finder and USE_OWN_BOX)
+            estimate[:2] += estimate[2:] / 2
+            if by_region and (region := method.three_sigma_region(response) * glimpse.step).any():
                 region[:2] += glimpse.middle - glimpse.step * backbone.metadata.patch / 2
-                estimate += (region - estimate) * (REGION_SHARE if backbone is self._finder else 1)
-            spectrum = self._transform.forward(response)
+                estimate = region
+            spectrum = self._transform.forward(response) * self._low_pass
             glimpse.views[neuron] = method.View(spectrum, glimpse.middle, glimpse.step, estimate)
         return glimpse.views[neuron]

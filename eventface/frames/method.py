@@ -93,3 +93,9 @@ def steady(transform: Transform, views: Sequence[View]) -> np.ndarray:
     boxes = np.tile(np.mean([view.estimate for view in views], axis=0), (len(views), 1))
     boxes[:, :2] += shifts.mean(0)
     return boxes
+
+
+def straighten(boxes: np.ndarray) -> np.ndarray:
+    """The nearest path at constant speed. Within a window, the rest is mostly noise."""
+    time = np.arange(len(boxes))[:, None] - (len(boxes) - 1) / 2
+    return boxes.mean(0) + time * (time * boxes).sum(0) / max((time**2).sum(), 1e-9)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.detection.layers import Layer, correlate_layer, spread_back
+from eventface import simd
+from eventface.detection.layers import LANES, Layer, correlate_layer, spread_back, window_offsets
 from eventface.jit import kernel
 
 
@@ -22,8 +23,7 @@ class Trace(NamedTuple):
 
     padded_input: np.ndarray
     activations: np.ndarray
-    switches: np.ndarray | None
-    """For each pooled value, its flat index in `activations`."""
+    pooled: bool
 
 
 def forward(stages: Sequence[Stage], batch: np.ndarray, *, linear_end: bool = False) -> list[Trace]:
@@ -32,12 +32,12 @@ def forward(stages: Sequence[Stage], batch: np.ndarray, *, linear_end: bool = Fa
     for stage in stages:
         if margin := stage.padding:
             batch = np.pad(batch, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
-        is_last, switches = stage is stages[-1], None
+        is_last = stage is stages[-1]
         padded, batch = batch, correlate_layer(batch, *stage.layer, not (is_last and linear_end))
         activations = batch
-        if stage.pool > 1 and not is_last:
-            batch, switches = max_pool(activations, stage.pool, stage.pool_stride)
-        traces.append(Trace(padded, activations, switches))
+        if pooled := stage.pool > 1 and not is_last:
+            batch = max_pool(activations, stage.pool, stage.pool_stride)
+        traces.append(Trace(padded, activations, pooled))
     return traces
 
 
@@ -49,8 +49,8 @@ def deconvolve(
     signal[..., neuron] = traces[-1].activations[..., neuron]
     for index in reversed(range(len(traces))):
         stage, trace = stages[index], traces[index]
-        if index < len(traces) - 1 and trace.switches is not None:
-            signal = unpool(signal, trace.switches, trace.activations)
+        if index < len(traces) - 1 and trace.pooled:
+            signal = unpool(signal, trace.activations, stage.pool, stage.pool_stride)
         np.maximum(signal, 0, out=signal)
         side = len(stage.layer.weights)
         signal = spread_back(
@@ -62,29 +62,34 @@ def deconvolve(
 
 
 @kernel
-def max_pool(maps: np.ndarray, side: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    count, height, width, channels = maps.shape
-    shape = (count, (height - side) // stride + 1, (width - side) // stride + 1, channels)
-    pooled, switches = np.empty(shape, np.float32), np.empty(shape, np.int32)
-    for i in range(count):
-        for y in range(shape[1]):
-            for x in range(shape[2]):
-                best, where = pooled[i, y, x], switches[i, y, x]
-                for tap in range(side * side):
-                    row, column = y * stride + tap // side, x * stride + tap % side
-                    values = maps[i, row, column]
-                    start = ((i * height + row) * width + column) * channels
-                    for channel in range(channels):
-                        better = (tap == 0) | (values[channel] > best[channel])
-                        where[channel] = start + channel if better else where[channel]
-                        best[channel] = values[channel] if better else best[channel]
-    return pooled, switches
+def max_pool(maps: np.ndarray, side: int, stride: int) -> np.ndarray:
+    corners, taps = window_offsets(maps, side, stride)
+    channels = maps.shape[3]
+    pooled = np.empty((*corners.shape, channels), np.float32)
+    for position, corner in enumerate(corners.reshape(-1)):
+        for lane in range(0, channels, LANES):
+            best = simd.repeat16(0.0)  # The maps are rectified.
+            for tap in range(lane, taps.size, channels):
+                best = simd.maximum(best, simd.load16(maps, np.int64(corner + taps[tap])))
+            simd.store(pooled, position * channels + lane, best)
+    return pooled
 
 
 @kernel
-def unpool(pooled: np.ndarray, switches: np.ndarray, like: np.ndarray) -> np.ndarray:
-    maps = np.zeros_like(like)
-    flat, values, where = maps.reshape(-1), pooled.reshape(-1), switches.reshape(-1)
-    for i in range(values.size):
-        flat[np.uint32(where[i])] += values[i]
-    return maps
+def unpool(signal: np.ndarray, activations: np.ndarray, side: int, stride: int) -> np.ndarray:
+    """Put each value back at its switch: where the forward pass found the maximum."""
+    corners, taps = window_offsets(activations, side, stride)
+    channels, out = activations.shape[3], np.zeros_like(activations)
+    values, seen, flat = signal.reshape(-1), activations.reshape(-1), out.reshape(-1)
+    best, switches = np.empty(channels, np.float32), np.empty(channels, np.uint32)
+    for position, corner in enumerate(corners.reshape(-1)):
+        best[:] = -1
+        for tap in range(0, taps.size, channels):
+            start = corner + taps[tap]
+            for channel in range(channels):
+                at = start + np.uint64(channel)
+                switches[channel] = np.uint32(at) if seen[at] > best[channel] else switches[channel]
+                best[channel] = max(best[channel], seen[at])
+        for channel in range(channels):
+            flat[switches[channel]] += values[position * channels + channel]
+    return out

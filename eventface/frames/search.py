@@ -1,5 +1,6 @@
 """Where the faces are, and whether there are any: the shipped backbone over a pyramid."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ SCALE_STEP = 2**0.5
 BORDER = 16
 SAME_FACE_IOU = 0.3
 BLENDING_LOG_ODDS = 2.0
+# Taken off every log-odds, to put them on the scale that tracks expect.
+CAUTION = 1.0
 
 
 class Pyramid:
@@ -63,6 +66,7 @@ class Level(NamedTuple):
     size: tuple[int, int]
 
 
+@functools.lru_cache(maxsize=8)
 def levels(shape: tuple[int, ...], min_face: float) -> list[Level]:
     """Each finds faces within half a scale step of FIELD_FACE."""
     found, step = [], min_face * SCALE_STEP**0.5 / FIELD_FACE
@@ -85,7 +89,7 @@ def read_outputs(
     outputs: np.ndarray, left: float, top: float, step: float, lowest: float, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best distinct faces in a map of the last stage, whose input began at (left, top)."""
-    rows, columns = np.nonzero(outputs[:, :, 0] >= lowest)
+    rows, columns = np.nonzero(outputs[:, :, 0] >= lowest + CAUTION)
     log_odds, boxes = _decode(outputs, rows, columns, left, top, step)
     kept = suppress(boxes, np.argsort(-log_odds), SAME_FACE_IOU, most)
     return log_odds[kept], boxes[kept]
@@ -112,4 +116,4 @@ def _decode(
         places[i, 0] = left + (columns[i] * FIELD_STEP + FIELD / 2) * step
         places[i, 1] = top + (rows[i] * FIELD_STEP + FIELD / 2) * step
         places[i, 2] = FIELD_FACE * step
-    return chosen[:, 0].copy(), decode_boxes(chosen, places)
+    return chosen[:, 0] - CAUTION, decode_boxes(chosen, places)

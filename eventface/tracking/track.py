@@ -10,19 +10,21 @@ from eventface.tracking.follower import Follower
 # Evidence is the sum of the log-odds above NEUTRAL. A look counts in full only if this much time
 # has passed and this many events per pixel have come: the same surface twice proves nothing.
 FULL_LOOK_US, FULL_LOOK_ACTIVITY = 40_000, 0.03
-NEUTRAL, CONFIRMING_EVIDENCE = 4.5, 5.0
+NEUTRAL, CONFIRMING_EVIDENCE = 4.2, 5.5
 # One look this good needs no second.
 CERTAIN = 9.0
 # A confirmed face needs only to look this much like one.
 STILL_A_FACE = 1.0
 # A track earns standing, from 0 to 1, in this many looks that are this sure. With all of it, the
-# face may look as poor as HALF_HIDDEN for as long as things move there, as behind a hand.
-SURE, LOOKS_TO_STAND, HALF_HIDDEN = 7.0, 6.0, -4.0
+# face may look as poor as HALF_HIDDEN while things move there, as behind a hand, up to HIDDEN_US.
+SURE, LOOKS_TO_STAND, HALF_HIDDEN = 7.0, 6.0, -2.5
 MOVING_ACTIVITY = 0.015
 # A face cannot leave without making events. Fewer per pixel than this are a blink or noise.
 LEAVING_ACTIVITY = 0.25
 UNEXPLAINED_FADE_US = 2_000_000
-DOUBT_US = 200_000
+DOUBT_US = 160_000
+# An unconfirmed track that looks this poor is dropped at once.
+HOPELESS = -4.0
 # How long a track that is not shown may wait: a new one, and one whose face may come back.
 TENTATIVE_US, HIDDEN_US = 400_000, 3_000_000
 # How far a sure look moves the box's centre and its size, and the log-odds at which a look moves
@@ -50,7 +52,7 @@ class Track:
     seen_us: int
     track_id: int | None = None
     follower: Follower | None = None
-    """Only a confirmed track is worth one."""
+    """Only a track that has been confirmed is worth one."""
     confirmed: bool = False
     was_confirmed: bool = False
     standing: float = 0.0
@@ -100,7 +102,8 @@ class Track:
             self._confirm_if_proven()
         elif self.unexplained > LEAVING_ACTIVITY:
             allowed = STILL_A_FACE + (HALF_HIDDEN - STILL_A_FACE) * self.standing
-            if self.doubted_us is None or (log_odds > allowed and activity > MOVING_ACTIVITY):
+            excused = log_odds > allowed and activity > MOVING_ACTIVITY
+            if self.doubted_us is None or (excused and t_us - self.seen_us < HIDDEN_US):
                 self.doubted_us = t_us
 
     def move_to(self, log_odds: float, box: np.ndarray, t_us: int) -> None:
@@ -114,12 +117,12 @@ class Track:
     def survives(self, t_us: int) -> bool:
         """Let time pass. A confirmed track in a silent region lasts for ever."""
         if self.confirmed and self.doubted_us is not None and t_us - self.doubted_us >= DOUBT_US:
-            self.confirmed, self.seen_us, self.follower = False, t_us, None
+            self.confirmed, self.seen_us = False, t_us
         if self.confirmed:
             return True
         if self.was_confirmed:
             return t_us - self.seen_us < HIDDEN_US
-        return self.log_odds > HALF_HIDDEN and t_us - self.seen_us < TENTATIVE_US
+        return self.log_odds > HOPELESS and t_us - self.seen_us < TENTATIVE_US
 
     def _move_towards(self, box: np.ndarray) -> None:
         centre_gain = size_gain = 1.0

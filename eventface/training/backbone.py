@@ -30,7 +30,7 @@ from eventface.training.workers import Workers
 FILTERS = (16, 48, 64, 96, LANES)
 ROUNDS = 4
 PROPOSALS_PER_LEVEL, RANDOM_PLACES = 3, 8
-MINED_LOG_ODDS = -5.0
+MINED_LOG_ODDS = -5.0 - search.CAUTION
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,11 @@ class BackboneNetwork:
 
     def backward(self, traces: list[Trace], errors: np.ndarray) -> list[np.ndarray]:
         gradients, signal = [], errors.reshape(traces[-1].activations.shape)
-        for layer, trace in zip(self.layers[::-1], traces[::-1], strict=True):
-            if trace.switches is not None:
-                signal = unpool(signal, trace.switches, trace.activations)
+        for (layer, _, *pooling), trace in zip(
+            self.backbone.stages[::-1], traces[::-1], strict=True
+        ):
+            if trace.pooled:
+                signal = unpool(signal, trace.activations, *pooling)
             side = len(layer.weights)
             gradients.append(weight_gradient(trace.padded_input, signal, side, layer.stride))
             if trace is not traces[0]:
