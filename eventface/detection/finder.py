@@ -18,6 +18,8 @@ from eventface.events.surface import Surface
 # Work is counted in scans of the whole sensor. This many are earned each second, without and with
 # a face in view, and this many can be saved up.
 SCANS_PER_SECOND, SCANS_PER_SECOND_WHILE_TRACKING, SAVED_SCANS = 5.0, 2.0, 28.0
+# Tiles that turn busy after so long may show a newcomer. All of them would earn this many scans.
+NOVEL_AFTER_US, NOVELTY_SCANS, BUSY_TILE_HZ = 1_500_000, 45.0, 1000
 # The layers judge the fewest proposals on an empty budget and the most on a full one. Both are
 # for 346x260 pixels; a larger sensor gets more, by its diagonal.
 FEWEST_PROPOSALS, MOST_PROPOSALS, USUAL_DIAGONAL = 2, 32, 433
@@ -57,6 +59,7 @@ class CascadeFinder:
         self._budget, self._earned_us = Budget(SAVED_SCANS), 0
         self._shares = [share for part in SCALE_SHARES if (share := self._sizes[part])]
         self._unscanned: list[np.ndarray] = []
+        self._busy_us: np.ndarray | None = None
         self._turn = 0
 
     def search(self, surface: Surface, known: np.ndarray) -> Judged:
@@ -64,9 +67,14 @@ class CascadeFinder:
         rate = SCANS_PER_SECOND_WHILE_TRACKING if len(known) else SCANS_PER_SECOND
         budget.earn(rate * abs(surface.closed_us - self._earned_us) / 1e6)
         self._earned_us = surface.closed_us
+        active = surface.take_active_tiles()
+        budget.earn(NOVELTY_SCANS * self._novel_share(surface))
+        self._unscanned = [
+            tiles | active for tiles in self._unscanned or [active] * len(self._shares)
+        ]
         if budget.balance < 0 or not self._shares:
             return NOTHING
-        sizes, active = self._next_share(surface.take_active_tiles())
+        sizes, active = self._next_share()
         for box in known:
             clear_tiles(active, *box)
         wealth = budget.balance / SAVED_SCANS
@@ -83,16 +91,22 @@ class CascadeFinder:
     def check(self, surface: Surface, boxes: np.ndarray) -> Judged:
         return self._judge(surface, places_of(boxes))
 
-    def _next_share(self, active: np.ndarray) -> tuple[list[float], np.ndarray]:
+    def _novel_share(self, surface: Surface) -> float:
+        busy = surface.activity >= BUSY_TILE_HZ * surface.window_us / 1e6
+        if self._busy_us is None:
+            self._busy_us = np.full(busy.shape, surface.closed_us)
+        novel = np.count_nonzero(np.abs(surface.closed_us - self._busy_us[busy]) > NOVEL_AFTER_US)
+        self._busy_us[busy] = surface.closed_us
+        return novel / busy.size
+
+    def _next_share(self) -> tuple[list[float], np.ndarray]:
         """The sizes to scan now, and the tiles that have changed since they were last scanned."""
-        self._unscanned = [
-            tiles | active for tiles in self._unscanned or [active] * len(self._shares)
-        ]
         self._turn = (self._turn + 1) % len(self._shares)
         if self._budget.balance >= WHOLE_SCAN_BALANCE:
             tiles, self._unscanned = np.any(self._unscanned, axis=0), []
             return self._sizes, tiles
-        tiles, self._unscanned[self._turn] = self._unscanned[self._turn], np.zeros_like(active)
+        tiles = self._unscanned[self._turn]
+        self._unscanned[self._turn] = np.zeros_like(tiles)
         return self._shares[self._turn], tiles
 
 

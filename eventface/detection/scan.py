@@ -55,7 +55,9 @@ class Scanner:
             found += [self._scan_scale(planes, table, size) for size in sizes]
         places = np.concatenate(found)
         # The known boxes go first, so that they suppress whatever lies on them.
-        best_first = np.r_[: len(known), len(known) + np.argsort(-places[:, 3], kind="stable")]
+        best_first = np.argsort(
+            np.concatenate([np.full(len(known), -np.inf), -places[:, 3]]), kind="stable"
+        )
         kept = suppress(
             np.vstack([known, boxes_of(places)]), best_first, SAME_PLACE_IOU, most + len(known)
         )

@@ -16,7 +16,8 @@ WORTH_TRACKING = -1.5
 SAME_FACE_COVER = 0.6
 # A track that has lost its face is taken up again by one that overlaps it this much.
 RETURN_IOU = 0.15
-LEAST_VISIBLE = 0.4
+# The share of a box that must lie on the sensor. A doubted face at the edge has walked out.
+LEAST_VISIBLE, LEAST_VISIBLE_IN_DOUBT = 0.4, 0.75
 # Faces are tracked down to this share of the smallest size that is searched for.
 SMALLEST_SHARE = 0.65
 # Another box for the same face must be this much surer to take over.
@@ -51,7 +52,8 @@ class Roster:
         for track in sorted(self.tracks, key=lambda t: (not t.confirmed, not t.was_confirmed)):
             if not track.survives(t_us) or track.box[3] < self._smallest:
                 continue
-            if covered(track.box, sensor) < LEAST_VISIBLE:
+            is_sure = track.doubted_us is None
+            if covered(track.box, sensor) < (LEAST_VISIBLE if is_sure else LEAST_VISIBLE_IN_DOUBT):
                 continue
             rival = next((k for k in kept if covered(k.box, track.box) > SAME_FACE_COVER), None)
             if rival is None:

@@ -17,7 +17,7 @@ CERTAIN = 9.0
 STILL_A_FACE = 1.0
 # A track earns standing, from 0 to 1, in this many looks that are this sure. With all of it, the
 # face may look as poor as HALF_HIDDEN while things move there, as behind a hand, up to HIDDEN_US.
-SURE, LOOKS_TO_STAND, HALF_HIDDEN = 7.0, 6.0, -2.5
+SURE, LOOKS_TO_STAND, HALF_HIDDEN = 7.0, 6.0, -1.5
 MOVING_ACTIVITY = 0.015
 # A face cannot leave without making events. Fewer per pixel than this are a blink or noise.
 LEAVING_ACTIVITY = 0.25
