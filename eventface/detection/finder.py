@@ -19,7 +19,7 @@ from eventface.events.surface import Surface
 # a face in view, and this many can be saved up.
 SCANS_PER_SECOND, SCANS_PER_SECOND_WHILE_TRACKING, SAVED_SCANS = 5.0, 2.0, 28.0
 # Tiles that turn busy after so long may show a newcomer. All of them would earn this many scans.
-NOVEL_AFTER_US, NOVELTY_SCANS, BUSY_TILE_HZ = 1_500_000, 45.0, 1000
+NOVEL_AFTER_US, NOVELTY_SCANS, BUSY_TILE_HZ = 1_000_000, 65.0, 500
 # The layers judge the fewest proposals on an empty budget and the most on a full one. Both are
 # for 346x260 pixels; a larger sensor gets more, by its diagonal.
 FEWEST_PROPOSALS, MOST_PROPOSALS, USUAL_DIAGONAL = 2, 32, 433
