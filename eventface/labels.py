@@ -1,6 +1,7 @@
 """Face labels: CSV files, and the `_bbox.npy` files of Prophesee and FES."""
 
 import csv
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,7 +80,9 @@ def _read_csv(path: Path) -> tuple[str | None, list]:
     lines = path.read_text(encoding="utf-8-sig").splitlines()
     for number, line in enumerate(lines):  # noqa: B007 - titles may stand above the header
         delimiter = max(",;\t", key=line.count)
-        header = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))]
+        header = [
+            "_".join(name.lower().split()) for name in next(csv.reader([line], delimiter=delimiter))
+        ]
         if set(BOX_COLUMNS) <= set(header):
             break
     else:
@@ -109,8 +112,8 @@ def _parse_row(cells: dict[str, str], key: str | None, delimiter: str) -> tuple[
 
     when: object = None if key is None else cells.get(key, "")
     if key not in (None, "image"):
-        # Spreadsheets round epoch microseconds to a form like 1.60512E+15.
-        if not number(key).is_integer() or "e" in cells[key].lower():
+        # Spreadsheets round epoch microseconds to 1.60512E+15, and may write 20000 as 20.000.
+        if not number(key).is_integer() or re.search(r"[eE]|[.,]\d{3}$", cells[key]):
             raise ValueError(f"{key} is {when!r}, not a whole number written in full")
         when = int(number(key))
     values = [number(column) for column in BOX_COLUMNS + LANDMARK_COLUMNS]

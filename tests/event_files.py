@@ -134,6 +134,7 @@ OTHERS = {
     "named.csv": text(
         "Polarity,Y,X,Timestamp (ms)\n", lambda t, x, y, p: f"{p},{y},{x},{t / 1e3}\n"
     ),
+    "notes.csv": text("t,note,x,y,p\n", lambda t, x, y, p: f"{t},fine,{x},{y},{p}\n"),
     "pandas.csv": text(",t,x,y,on\n", lambda t, x, y, p: f"7,{t},{x},{y},{bool(p)}\n"),
     "spreadsheet.csv": text(
         'Lab events;;;\r\n\r\n"t";"x";"y";"p"\r\n',

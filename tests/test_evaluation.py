@@ -122,6 +122,7 @@ def test_labels_as_spreadsheets_save_them(tmp_path, text):
     ("content", "cause"),
     [
         (b"", "no header"),
+        (b"T us;x;y;w;h\n20.000;1;2;3;4\n", "line 2: t_us is '20.000'"),
         (b"t_us,x,y,w,h\n1.60512E+15,1,2,3,4\n", "line 2: t_us is '1.60512E\\+15'"),
         (b"frame,x,y,w,h\n1,1,2,3,4\n2,1,2,wide,4\n", "line 3: w is 'wide'"),
         (b"frame,x,y,w,h\n1,1,2,0,4\n", "line 2: a box needs"),

@@ -93,9 +93,9 @@ def test_two_sets_of_events_in_hdf5_are_never_mixed(tmp_path, events):
 
 
 def test_a_bad_line_is_named_and_the_rest_is_read(tmp_path):
-    (tmp_path / "a.txt").write_text("t x y p\n1 2 3 1\n2 2 oops 1\n3 2 3 0\n4 2")
+    (tmp_path / "a.txt").write_text("t x y p\nn/a 2 3 1\n1 2 3 1\n3 2 3 0\n4 2")
     packets = []
-    with pytest.raises(DamagedInputError, match="line 3 is not an event; line 5 is"):
+    with pytest.raises(DamagedInputError, match="line 2 is not an event; line 5 is"):
         packets.extend(open_source(tmp_path / "a.txt", Settings(size=SIZE)).packets())
     assert_same_events(join(packets), as_events(([1, 3], [2, 2], [3, 3], [1, 0])))
 

@@ -34,3 +34,21 @@ def test_an_install_from_a_git_url_runs_the_demo(tmp_path):
     assert where.stdout.startswith(str(site))
     assert "1 track;" in run(site / "bin" / "eventface", "demo", **outside).stderr
     assert (tmp_path / "eventface-demo.mp4").stat().st_size > 10_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /proc as a place that cannot be written")
+def test_kernels_compile_where_nothing_can_be_written(tmp_path):
+    """Even root cannot make a cache folder where a file has its name."""
+    shutil.copytree(
+        ROOT / "eventface", tmp_path / "eventface", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for package in tmp_path.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    environment = os.environ | {
+        "HOME": "/proc/none",
+        "XDG_CACHE_HOME": "/proc/none",
+        "NUMBA_CACHE_DIR": "",
+    }
+    done = run(sys.executable, "-m", "eventface", "demo", cwd=tmp_path, env=environment)
+    assert "Compiling" in done.stderr
+    assert "1 track;" in done.stderr

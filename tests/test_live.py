@@ -165,6 +165,13 @@ def test_the_backlog_is_bounded(demo_events):
     assert kept + queue.dropped_events == 30 * len(demo_events.t_us)
 
 
+def test_info_samples_a_live_source(cli):
+    with serving(DEMO_RECORDING, "--loop") as (_, address):
+        summary = json.loads(cli("info", address, "--json").stdout)
+    assert (summary["size"], summary["simulated"]) == (list(SIZE), True)
+    assert summary["events"] > 0
+
+
 def test_no_server_is_one_line(cli):
     port = free_port()
     done = cli("detect", f"tcp://127.0.0.1:{port}", expect=1)

@@ -10,7 +10,10 @@ from eventface.errors import DamagedInputError
 
 
 def info(
-    source: Annotated[str, Argument(metavar="SOURCE", help="A recording.")],
+    source: Annotated[
+        str,
+        Argument(metavar="SOURCE", help="A recording, or a live source to sample for a second."),
+    ],
     size: options.Size = None,
     camera: options.Camera = None,
     columns: options.Columns = None,
@@ -21,13 +24,14 @@ def info(
     import dataclasses
     import json
 
-    from eventface.sources import open_source
+    from eventface.live.sample import sample
+    from eventface.sources import is_live, open_source
     from eventface.summary import summarise
 
     settings = options.build_settings(
         eventface.Settings, None, size=size, camera=camera, columns=columns, time_unit=time_unit
     )
-    summary = summarise(open_source(source, settings))
+    summary = summarise(sample(source) if is_live(source) else open_source(source, settings))
     lines = {
         "source": summary.name + " (simulated)" * summary.simulated,
         "streams": ", ".join(summary.streams),

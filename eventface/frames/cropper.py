@@ -66,6 +66,14 @@ class Cropper:
         self._roster.tracks, self._previous, self._shot_length = [], None, 0
         return results
 
+    def warm_up(self) -> None:
+        """Load or compile every kernel, which would otherwise hold the GIL in a live run."""
+        image = np.zeros((128, 128), np.uint8)
+        self.update(Frame(0, image))
+        self.flush()
+        pyramid, box = search.Pyramid(image), np.array([40.0, 40, 30, 40])
+        self._observer.steady([self._observer.look(pyramid, pyramid, box) for _ in range(2)])
+
     def _is_cut(self, frame: Frame, thumbnail: np.ndarray) -> bool:
         if self._previous is None:
             return False

@@ -32,14 +32,11 @@ def warm_up(settings: Settings, *, frames: bool) -> None:
     source = open_source(eventface.DEMO_RECORDING)
     detector = Detector(source.size, Settings(model=settings.model), pictures=True)
     results = (result for events in source.packets() for result in detector.feed(events))
-    picture = list(itertools.islice(results, _WARM_UP_WINDOWS))[-1].picture
-    if frames and picture is not None:
+    list(itertools.islice(results, _WARM_UP_WINDOWS))
+    if frames:
         from eventface.frames.cropper import Cropper
 
-        cropper = Cropper(Settings(min_score=0))
-        cropper.update(Frame(0, picture))
-        cropper.update(Frame(1, picture))
-        cropper.flush()
+        Cropper().warm_up()
 
 
 class LiveLoop:

@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -60,7 +61,9 @@ class TextFile(EventFile):
             if self._separator == "," and len(line.split()) >= 4 and ", " not in line:
                 self._separator = None  # The commas are decimal ones.
             cells = _split(line, self._separator)
-            if len(cells) >= len(ROLES) and all(map(_NUMBER.fullmatch, cells)):
+            # A first event with one bad cell is damage, and must not pass for a title.
+            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            if numbers >= max(len(ROLES) - 1, len(cells) / 2 + 0.5):
                 break
         else:
             if any("\0" in line for line in lines[:1]):
@@ -68,12 +71,21 @@ class TextFile(EventFile):
             raise ValueError("no line holds the four numbers of an event (t, x, y and p)")
         if _ROUNDED_BY_SPREADSHEET.search(line):
             raise ValueError(f"line {self._skipped + 1}: a spreadsheet has rounded the times")
-        self._width = len(cells)
+        body = lines[self._skipped :]
+        self._width = statistics.mode(
+            len(_split(line, self._separator)) for line in body[:9] if line.strip()
+        )
+        if self._width < len(ROLES):
+            raise ValueError(f"line {self._skipped + 1}: an event needs t, x, y and p")
         above = [line.lstrip("#% ") for line in lines[: self._skipped]]
         headers = [_split(line, self._separator) for line in above]
         headers += [line.replace(",", " ").split() for line in above]
         names = next((h for h in headers if len(h) == self._width and any(map(role_of, h))), None)
-        sample = self._parse(lines[self._skipped :], self._skipped, DamageLog(self.name))
+        self._used = list(range(self._width))
+        if names and not self.settings.columns and set(ROLES) <= set(map(role_of, names)):
+            self._used = [index for index, name in enumerate(names) if role_of(name)]
+            names = [names[index] for index in self._used]
+        sample = self._parse(body, self._skipped, DamageLog(self.name))
         self._layout = find_layout(names, list(sample), self.settings)
         size = re.fullmatch(r"(\d+)[\s,;x]+(\d+)[\s,;]*", lines[0])
         return (int(size[1]), int(size[2])) if size else None
@@ -91,17 +103,18 @@ class TextFile(EventFile):
             if lines[0].strip():
                 table = np.loadtxt(lines, delimiter=self._separator, ndmin=2, comments=None)
                 if table.shape[1] == self._width and np.isfinite(table).all():
-                    return table.T
+                    return table.T[self._used]
         except ValueError:
             pass
         rows = []
         for number, line in enumerate(lines, before + 1):
             cells = _split(line, self._separator)
-            if len(cells) == self._width and all(map(_NUMBER.fullmatch, cells)):
-                rows.append([_value(cell) for cell in cells])
+            fits = self._used[-1] < len(cells) <= self._width
+            if fits and all(_NUMBER.fullmatch(cells[index]) for index in self._used):
+                rows.append([_value(cells[index]) for index in self._used])
             elif cells and not cells[0].startswith("#"):
                 damage.add(f"line {number} is not an event")
-        return np.reshape(rows, (-1, self._width)).T
+        return np.reshape(rows, (-1, len(self._used))).T
 
 
 def _value(cell: str) -> float:
