@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from helpers import scene, sway, write_labelled_video, write_video
 
-from eventface import EventfaceError
+from eventface import DEMO_RECORDING, EventfaceError
 from eventface.dataset import find_items
 from eventface.evaluation.metrics import measure
 from eventface.evaluation.takes import Take, pair_with_labels
-from eventface.labels import FACE_VALUES, read_labels, write_labels
+from eventface.labels import FACE_VALUES, labels_path_for, read_labels, write_labels
 from eventface.results import Face, Result
 
 WINDOW_US = 20_000
@@ -96,6 +96,15 @@ def test_the_command_writes_figures_a_plot_and_the_mistakes(cli, tmp_path):
     for name in ("precision-recall.png", "mistakes.png"):
         assert len(cv2.imread(str(tmp_path / "report" / name))) > 200
     assert "--overwrite" in cli("evaluate", "data", "-o", "report", expect=1).stderr
+
+
+def test_a_damaged_recording_is_scored_as_far_as_it_goes(cli, tmp_path):
+    (tmp_path / "cut.aedat4").write_bytes(DEMO_RECORDING.read_bytes()[:1_400_000])
+    (tmp_path / "cut.csv").write_bytes(labels_path_for(DEMO_RECORDING).read_bytes())
+    assert "cut short" in cli("evaluate", "cut.aedat4", "-o", "report", expect=3).stderr
+    figures = json.loads((tmp_path / "report" / "figures.json").read_text())
+    assert 0.3 < figures["recall"] < 0.8
+    assert len(figures["damage"]) == 1
 
 
 @pytest.mark.parametrize(

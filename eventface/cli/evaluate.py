@@ -10,6 +10,7 @@ from typer import Argument, Option
 import eventface
 from eventface.cli import options
 from eventface.cli.console import plural, progress_bar, say
+from eventface.errors import DamagedInputError
 from eventface.outputs import check_outputs, naming
 
 if TYPE_CHECKING:
@@ -58,6 +59,8 @@ def evaluate(
     write_report(evaluation, output)
     if not quiet:
         say(f"Wrote {', '.join(FILES)} in {output}")
+    if evaluation.damage:
+        raise DamagedInputError("; ".join(evaluation.damage))
 
 
 def print_figures(evaluation: Evaluation) -> None:

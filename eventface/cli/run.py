@@ -102,7 +102,9 @@ def _open_sinks(
             sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
         ):
             threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
-    paths: list[Path | None] = [*outputs] or [None]
+    # On a terminal, rows would scroll the viewer's address out of sight.
+    is_watching = show_port is not None and sys.stdout.isatty()
+    paths: list[Path | None] = [*outputs] or [None] * (not is_watching)
     return sinks + [stack.enter_context(closing(FileSink(path, scene))) for path in paths]
 
 

@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM as a request to stop, so that no output is cut in mid-write."""
 
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -16,7 +17,8 @@ def stopping_by(stop: Callable[[], None]) -> Iterator[list[int]]:
         received.append(number)
         if len(received) > 1:
             raise KeyboardInterrupt
-        stop()
+        # The code that was interrupted may hold a lock that `stop` needs.
+        threading.Thread(target=stop).start()
 
     previous = [signal.signal(number, handle) for number in _SIGNALS]
     try:

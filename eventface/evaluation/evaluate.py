@@ -20,6 +20,11 @@ class Evaluation:
     figures: Figures
 
     @property
+    def damage(self) -> list[str]:
+        """What was lost from damaged recordings. The figures cover the rest."""
+        return sorted(loss for run in self.runs for loss in run.take.damage)
+
+    @property
     def data(self) -> str:
         """Whether the events were simulated, real or both."""
         kinds = {"simulated" if run.take.simulated else "real" for run in self.runs}

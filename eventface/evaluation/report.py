@@ -36,7 +36,11 @@ class Mistake(NamedTuple):
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> None:
-    record = {"data": evaluation.data, "settings": evaluation.settings.model_dump(mode="json")}
+    record = {
+        "data": evaluation.data,
+        "damage": evaluation.damage,
+        "settings": evaluation.settings.model_dump(mode="json"),
+    }
     with whole_file(folder / FILES[0]) as path:
         path.write_text(json.dumps(record | dataclasses.asdict(evaluation.figures), indent=1))
     with whole_file(folder / FILES[1]) as path:

@@ -7,6 +7,7 @@ import numpy as np
 
 from eventface.dataset import Item
 from eventface.detector import Detector
+from eventface.errors import DamagedInputError
 from eventface.events.arrays import Events, Size
 from eventface.labels import no_faces
 from eventface.results import Result
@@ -31,6 +32,8 @@ class Take:
     """Gives the same packets each time."""
     labels: dict[int, np.ndarray] = field(default_factory=dict)
     """Faces by time on the events' clock. Complete once the take has been played."""
+    damage: set[str] = field(default_factory=set)
+    """What playing it had to leave out."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,15 @@ def take_of_item(item: Item, sensor: SensorSettings, settings: Settings | None =
     source = open_source(item.path, settings)
     offset_us = first_time_us(source) if item.labels.key == "since_start_us" else 0
     labels = {t_us + offset_us: faces for t_us, faces in item.labels.faces.items()}
-    return Take(name, source.simulated, source.size, item.face_free, source.packets, labels)
+    damage: set[str] = set()
+
+    def play() -> Iterator[Events]:
+        try:
+            yield from source.packets()
+        except DamagedInputError as error:
+            damage.add(str(error))
+
+    return Take(name, source.simulated, source.size, item.face_free, play, labels, damage)
 
 
 def in_memory(take: Take) -> Take:

@@ -168,7 +168,10 @@ def _recorded(items: Sequence[Item], workers: Workers, rng: np.random.Generator)
 
     def cut(index: int, rng: np.random.Generator) -> list[Snapshot]:
         take = take_of_item(recordings[index], SensorSettings())
-        return cut_snapshots(take, MOST_RECORDED_SNAPSHOTS // len(recordings) + 1, rng)
+        snapshots = cut_snapshots(take, MOST_RECORDED_SNAPSHOTS // len(recordings) + 1, rng)
+        if take.damage:  # Its labels would go on where its events are missing.
+            raise EventfaceError(f"{take.damage.pop()}; leave it out of the training data")
+        return snapshots
 
     parts = workers.each("Reading recordings", cut, len(recordings), rng)
     return [snapshot for part in parts for snapshot in part]
