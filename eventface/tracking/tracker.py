@@ -12,7 +12,7 @@ from eventface.tracking.track import NEUTRAL, SURE
 
 # Periods are times, not windows, so that short windows cost little and change little.
 LOOK_US, SURE_LOOK_US = 40_000, 80_000
-SCAN_US = 40_000
+SCAN_US = 20_000
 # A track is left where it is until its box has had this many events.
 FEWEST_EVENTS = 10
 VOUCHED_IOU = 0.5
