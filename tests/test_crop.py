@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from helpers import SIZE, draw_heads, random_events, scene, sway, write_video
+from helpers import SIZE, draw_heads, scene, sway, write_video
 
 import eventface
 from eventface import DamagedInputError, SensorSettings, Settings, TrainingSettings
@@ -200,21 +200,14 @@ def test_an_outside_video_is_paired_by_its_offset(tmp_path, shots):
 
 
 def test_frames_keep_a_still_faces_event_track_alive(tmp_path):
-    """Interference floods the events round the face, and leaves the frames as they are."""
-    rng, writer = (
-        np.random.default_rng(2),
-        Aedat4Writer(tmp_path / "a.aedat4", SIZE, "camera", frames=True),
-    )
-    for part in film(
-        scene(lambda s: [sway(min(s, 0.6))], 2.0, frame_us=FRAME_US), SensorSettings()
-    ):
-        if isinstance(part, Shot):
-            writer.write(Frame(part.t_us, part.image))
-            if 800_000 <= part.t_us < 2_000_000:
-                flood = random_events(rng, 60_000, (140, 160), FRAME_US, part.t_us)
-                writer.write(flood._replace(x=flood.x + 110, y=flood.y + 50))
-        elif not part.t_us.size or part.t_us[0] < 800_000:
-            writer.write(part)
+    """A pattern that only the events see, as from an infrared projector, hides the face in them."""
+    shots = list(scene(lambda s: [sway(min(s, 0.6))], 2.0, frame_us=FRAME_US))
+    clean = {shot.t_us: shot.image.copy() for shot in shots}
+    for number, shot in enumerate(shots[20:]):
+        shot.image[:] = 128 + 90 * np.sin((np.arange(SIZE[0]) - 2 * number) / 4)
+    writer = Aedat4Writer(tmp_path / "a.aedat4", SIZE, "camera", frames=True)
+    for part in film(shots, SensorSettings()):
+        writer.write(Frame(part.t_us, clean[part.t_us]) if isinstance(part, Shot) else part)
     writer.close()
 
     def held(branch):

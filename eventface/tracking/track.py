@@ -13,11 +13,11 @@ FULL_LOOK_US, FULL_LOOK_ACTIVITY = 40_000, 0.03
 NEUTRAL, CONFIRMING_EVIDENCE = 4.2, 5.5
 # One look this good needs no second.
 CERTAIN = 9.0
-# A confirmed face needs only to look this much like one.
-STILL_A_FACE = 1.0
-# A track earns standing, from 0 to 1, in this many looks that are this sure. With all of it, the
-# face may look as poor as HALF_HIDDEN while things move there, as behind a hand, up to HIDDEN_US.
-SURE, LOOKS_TO_STAND, HALF_HIDDEN = 7.0, 6.0, -1.5
+# A confirmed face needs only to look this much like one. While things move there, as when it
+# hurries or is behind a hand, it may look as poor as HALF_HIDDEN, for up to HIDDEN_US.
+STILL_A_FACE, HALF_HIDDEN = 1.0, -1.5
+# A track earns standing, from 0 to 1, in this many looks that are this sure.
+SURE, LOOKS_TO_STAND = 7.0, 6.0
 MOVING_ACTIVITY = 0.015
 # A face cannot leave without making events. Fewer per pixel than this are a blink or noise.
 LEAVING_ACTIVITY = 0.25
@@ -101,8 +101,7 @@ class Track:
             self.reassure(t_us)
             self._confirm_if_proven()
         elif self.unexplained > LEAVING_ACTIVITY:
-            allowed = STILL_A_FACE + (HALF_HIDDEN - STILL_A_FACE) * self.standing
-            excused = log_odds > allowed and activity > MOVING_ACTIVITY
+            excused = log_odds > HALF_HIDDEN and activity > MOVING_ACTIVITY
             if self.doubted_us is None or (excused and t_us - self.seen_us < HIDDEN_US):
                 self.doubted_us = t_us
 

@@ -55,9 +55,8 @@ class Tracker:
                 continue
             if track.follower:
                 track.follower.follow(surface.planes, track.box)
-            if self._t_us - track.looked_us >= (
-                SURE_LOOK_US if track.log_odds >= SURE else LOOK_US
-            ):
+            is_sure = track.confirmed and track.log_odds >= SURE
+            if self._t_us - track.looked_us >= (SURE_LOOK_US if is_sure else LOOK_US):
                 due.append(track)
         if due:
             judged = self._finder.check(surface, np.array([track.box for track in due]))
