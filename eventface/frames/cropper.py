@@ -120,7 +120,7 @@ class Cropper:
         if log_odds <= STILL_A_FACE and track.confirmed and before:
             if not partly_the_same(before, glimpse):
                 return min(log_odds, HALF_HIDDEN)
-            if log_odds <= HALF_HIDDEN:
+            if log_odds <= HALF_HIDDEN and track.standing == 1:
                 glimpse.box = track.box.copy()
                 return HALF_HIDDEN + 0.1
         self._last_seen[track] = glimpse

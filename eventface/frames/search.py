@@ -22,7 +22,7 @@ BORDER = 16
 SAME_FACE_IOU = 0.3
 BLENDING_LOG_ODDS = 2.0
 # Taken off every log-odds, to put them on the scale that tracks expect.
-CAUTION = 1.0
+CAUTION = 2.0
 
 
 class Pyramid:
