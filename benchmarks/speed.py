@@ -246,19 +246,18 @@ def counting() -> None:
             counts, denoiser = Counts(DAVIS346), Denoiser(DAVIS346)
             return lambda events: counts.add(events, 0, (0, 2**62), denoiser)
 
+        def accumulator() -> Callable:
+            inner = dv.EdgeMapAccumulator(DAVIS346)  # It does nothing until asked for a frame.
+            return lambda store: (inner.accept(store), inner.generateFrame())
+
         def noise_filter() -> Callable:
             inner = dv.noise.BackgroundActivityNoiseFilter(DAVIS346, timedelta(milliseconds=60))
             return lambda store: (inner.accept(store), inner.generateEvents())
 
         fused = rate(ours, packets)
-        accumulator, denoiser = (
-            rate(lambda: dv.EdgeMapAccumulator(DAVIS346).accept, stores),
-            rate(noise_filter, stores),
-        )
-        rows.append((name, *map(round, (fused, accumulator, denoiser))))
-        verdict(
-            f"counting 2x the accumulator, {name}", fused / accumulator, fused >= 2 * accumulator
-        )
+        counter, denoiser = rate(accumulator, stores), rate(noise_filter, stores)
+        rows.append((name, *map(round, (fused, counter, denoiser))))
+        verdict(f"counting 2x the accumulator, {name}", fused / counter, fused >= 2 * counter)
         verdict(f"denoising 2x the filter, {name}", fused / denoiser, fused >= 2 * denoiser)
     print_table(
         "Million events a second",
