@@ -16,6 +16,9 @@ from eventface.frames.network import Trace, deconvolve, forward
 USE_OWN_BOX = True
 # Maps are blurred by this share of their side, or the grid of the strides would draw the peak.
 MAP_BLUR = 0.008
+# Other backbones answer to hair and shoulders too, so their maps are weighted by a Gaussian of
+# this share of the side: about half the height of the face in it.
+FOCUS_SIGMA = 0.22
 SAME_CORRELATION = 0.6
 _HALVES = (np.s_[11:29, 18:46], np.s_[32:49, 20:44], np.s_[14:48, 18:32], np.s_[14:48, 32:46])
 
@@ -52,6 +55,8 @@ class Observer:
         self._transform = Transform(depth, backbone.metadata.patch, backbone.metadata.patch)
         side = backbone.metadata.patch
         squares = np.fft.fftfreq(side)[:, None] ** 2 + np.fft.rfftfreq(side) ** 2
+        across = np.exp(-(np.linspace(-0.5, 0.5, side) ** 2) / (2 * FOCUS_SIGMA**2))
+        self._focus = np.outer(across, across)[..., None]
         self._low_pass = np.exp(-2 * (np.pi * MAP_BLUR * side) ** 2 * squares).astype(np.float32)
 
     def look(self, grey: search.Pyramid, colour: search.Pyramid, box: np.ndarray) -> Glimpse:
@@ -83,6 +88,8 @@ class Observer:
         if neuron not in glimpse.views:
             backbone = self._backbone
             response = deconvolve(backbone.stages, backbone.transposed, glimpse.traces, neuron)[0]
+            if backbone is not self._finder:
+                response *= self._focus
             response = np.ascontiguousarray(method.regularise(response, self._kind))
             estimate, by_region = glimpse.box.copy(), not (backbone is self._finder and USE_OWN_BOX)
             estimate[:2] += estimate[2:] / 2
