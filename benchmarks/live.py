@@ -57,6 +57,14 @@ def latency() -> None:
     median = float(np.median(alone.latencies_s) * 1e3)
     verdict("p50 at most 3 ms", median, median <= 3)
     verdict("p99 at most 10 ms", _p99_ms(alone), _p99_ms(alone) <= 10)
+
+
+def frames() -> None:
+    """In one process: over TCP, the stand-in camera's two sending threads spin on two cores."""
+    source = open_source(recording("one face", seconds=20, frames=True))
+    alone, both = (harness.time_stream(source, s, 20_000_000) for s in (EVENTS, Settings()))
+    rows = [_row("events", alone), _row("events and frames", both)]
+    print_table("Paced in one process, one face, 20 s", HEADER, rows)
     rise = _p99_ms(both) / _p99_ms(alone)
     verdict("p99 at most 1.2 times as long with frames", rise, rise <= 1.2)
 
@@ -133,7 +141,13 @@ def endurance() -> None:
 
 
 def main() -> None:
-    parts = {"latency": latency, "load": load, "idle": idle, "endurance": endurance}
+    parts = {
+        "latency": latency,
+        "frames": frames,
+        "load": load,
+        "idle": idle,
+        "endurance": endurance,
+    }
     for name in chosen_parts(__doc__, list(parts)):
         parts[name]()
 

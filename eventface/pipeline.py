@@ -196,7 +196,9 @@ class Detection:
                 self.settings,
                 frames=wants_frames and len(parse_address(request).get("ports", ())) != 1,
             )
-            self._feed = DvFeed(request, self._stop, reconnect=self._reconnect)
+            self._feed = DvFeed(
+                request, self._stop, self.settings.window_us, reconnect=self._reconnect
+            )
         else:
             self._feed = (
                 PacedFeed(self._open_file()) if isinstance(request, str | Path) else request

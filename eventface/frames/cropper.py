@@ -1,5 +1,6 @@
 """Frames in, steady boxes out, fewer than L frames later. No I/O and no threads."""
 
+import math
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -120,7 +121,7 @@ class Cropper:
         if log_odds <= STILL_A_FACE and track.confirmed and before:
             if not partly_the_same(before, glimpse):
                 return min(log_odds, HALF_HIDDEN)
-            if log_odds <= HALF_HIDDEN and track.standing == 1:
+            if log_odds <= HALF_HIDDEN and math.isclose(track.standing, 1):
                 glimpse.box = track.box.copy()
                 return HALF_HIDDEN + 0.1
         self._last_seen[track] = glimpse

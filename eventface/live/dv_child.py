@@ -20,9 +20,9 @@ HEAD = struct.Struct("<cqI")
 """The kind of message, a time, and the length of what follows."""
 OPENED, EVENTS, FRAME, FAILED = b"O", b"E", b"F", b"X"
 FRAME_SHAPE = struct.Struct("<HHB")
-# Reads never block, so the inputs are polled: quickly while packets are large, else at leisure.
-BUSY_POLL_S, IDLE_POLL_S = 0.0003, 0.004
-BUSY_EVENTS_PER_SECOND = 40_000
+# Reads never block, so the inputs are polled: quickly round the end of a window, which is when a
+# result is waiting for them, and at leisure in between.
+SHORTEST_SLEEP_S, LONGEST_SLEEP_S = 0.0004, 0.01
 CAMERA_PACKET = timedelta(milliseconds=1)
 
 
@@ -72,7 +72,7 @@ def send(pipe: BinaryIO, kind: bytes, *parts: Any, t_us: int = 0) -> None:
     pipe.flush()
 
 
-def relay(inputs: list[Any], pipe: BinaryIO) -> None:
+def relay(inputs: list[Any], window_us: int, pipe: BinaryIO) -> None:
     events = inputs[0]
     frames = next((source for source in inputs if source.isFrameStreamAvailable()), None)
     if not events.isEventStreamAvailable():
@@ -83,22 +83,24 @@ def relay(inputs: list[Any], pipe: BinaryIO) -> None:
         "frames": bool(frames),
     }
     send(pipe, OPENED, json.dumps(facts).encode())
-    parent, recent, poll_s = os.getppid(), 0.0, BUSY_POLL_S
+    parent, window_due = os.getppid(), 0.0
     while os.getppid() == parent:
         running = events.isRunning()
         # The library silently drops packets once its queue is full, so it is emptied every turn.
-        while (batch := events.getNextEventBatch()) is not None:
-            recent += len(batch)
-            send(pipe, EVENTS, batch.numpy().view("u1"))
+        batches = [batch.numpy() for batch in iter(events.getNextEventBatch, None) if len(batch)]
+        if batches:
+            send(pipe, EVENTS, *(batch.view("u1") for batch in batches))
+            left_us = window_us - int(batches[-1]["timestamp"][-1]) % window_us
+            window_due = time.monotonic() + left_us / 1e6
         while frames is not None and (frame := frames.getNextFrame()) is not None:
             image = frame.image
             shape = FRAME_SHAPE.pack(*image.shape[:2], image.itemsize)
             send(pipe, FRAME, shape, image.tobytes(), t_us=frame.timestamp)
         if not running:
             return
-        recent *= 1 - 10 * poll_s  # events in about the last tenth of a second
-        poll_s = BUSY_POLL_S if recent * 10 > BUSY_EVENTS_PER_SECOND else IDLE_POLL_S
-        time.sleep(poll_s)
+        # Once a window is overdue, the scene is silent, and the polls spread out again.
+        wait_s = window_due - time.monotonic()
+        time.sleep(min(max(wait_s, -wait_s / 4, SHORTEST_SLEEP_S), LONGEST_SLEEP_S))
 
 
 def main() -> None:
@@ -107,7 +109,7 @@ def main() -> None:
     os.dup2(2, 1)
     try:
         inputs = open_inputs(import_dv(), json.loads(sys.argv[1]))
-        relay(inputs, pipe)
+        relay(inputs, int(sys.argv[2]), pipe)
     except (EventfaceError, OSError, RuntimeError, IndexError) as error:
         send(pipe, FAILED, str(error).partition("\n")[0].encode())
     finally:

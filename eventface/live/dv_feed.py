@@ -40,7 +40,10 @@ def parse_address(source: str) -> dict:
 class DvFeed:
     has_events = True
 
-    def __init__(self, source: str, stop: threading.Event, *, reconnect: bool = False) -> None:
+    def __init__(
+        self, source: str, stop: threading.Event, window_us: int, *, reconnect: bool = False
+    ) -> None:
+        self._window_us = window_us
         self.name, self._request, self._reconnect = source, parse_address(source), reconnect
         self._child: subprocess.Popen[bytes] | None = None
         facts = self._connect(stop)
@@ -105,6 +108,7 @@ class DvFeed:
         """What the source says of itself, or None if stopped meanwhile."""
         patience_s = SILENT_SERVER_S if "host" in self._request else SILENT_CAMERA_S
         command = [sys.executable, "-P", "-m", dv_child.__name__, json.dumps(self._request)]
+        command.append(str(self._window_us))
         while not stop.is_set():
             self.close()
             # In a session of its own, it does not get the Ctrl-C that is meant for this process.

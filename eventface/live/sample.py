@@ -11,7 +11,7 @@ SAMPLE_S = 1.0
 
 def sample(source: str) -> MemorySource:
     stop = threading.Event()
-    feed = DvFeed(source, stop)
+    feed = DvFeed(source, stop, int(SAMPLE_S * 1e6))
 
     def end() -> None:
         stop.set()
