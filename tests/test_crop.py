@@ -96,14 +96,15 @@ def test_no_face_gives_no_crop(name):
 
 
 def test_a_half_hidden_face_is_held_and_one_that_leaves_is_not():
+    """Only a face that has been clear for a while is held."""
     face = draw_heads([sway(0)])[0]
     covered = face.copy()
     covered[120:, 100:240] = skimage.data.brick()[:140, :140]
     results = crop_images(
-        [face] * 10 + [covered] * 20 + [face] * 5 + [np.full_like(face, 110)] * 15
+        [face] * 30 + [covered] * 20 + [face] * 5 + [np.full_like(face, 110)] * 15
     )
-    assert [[f.track_id for f in r.faces] for r in results[:35]] == [[1]] * 35
-    assert not any(result.faces for result in results[42:])
+    assert [[f.track_id for f in r.faces] for r in results[:55]] == [[1]] * 55
+    assert not any(result.faces for result in results[62:])
 
 
 def test_a_cut_starts_afresh():
