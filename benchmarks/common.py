@@ -1,16 +1,19 @@
 """What the benchmarks share: the data folder, worker processes and tables."""
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
+import numpy as np
 
 SHARED = Path(os.environ.get("EVENTFACE_SHARED", Path(__file__).parents[2] / "shared"))
 DATA = SHARED / "data"
@@ -45,6 +48,13 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 def verdict(target: str, measured: float, met: bool) -> None:
     print(f"{'met   ' if met else 'MISSED'} {target}: {measured:.3f}", flush=True)
+
+
+def each_ms(steps: Iterable, most: int | None = None) -> np.ndarray:
+    """The CPU time of each step."""
+    times = [time.thread_time()]
+    times += [time.thread_time() for _ in itertools.islice(steps, most)]
+    return np.diff(times) * 1e3
 
 
 class Cost(NamedTuple):

@@ -9,11 +9,12 @@ from benchmarks.common import DATA, chosen_parts, in_parallel, print_table
 from benchmarks.peers import ViolaJones
 from eventface import SensorSettings
 from eventface.dataset import Item, find_items
-from eventface.detection.layers import judge
+from eventface.detection.judge import Judge
 from eventface.detection.model import load_model
 from eventface.detection.paper import PaperJudge, count_patches
 from eventface.evaluation.takes import in_memory, take_of_item
-from eventface.events.features import patches
+from eventface.events.features import PATCH, patches
+from eventface.events.memory import still
 from eventface.training import paper
 from eventface.training.train import split_by_file
 
@@ -30,13 +31,13 @@ class Clip(NamedTuple):
 
 
 def _cut(item: Item) -> Clip:
-    clip, layers, viola_jones = Clip([], [], []), load_model().last_stage, ViolaJones()
+    clip, judge, viola_jones = Clip([], [], []), Judge(load_model().last_stage, PATCH), ViolaJones()
     take = in_memory(take_of_item(item, SensorSettings()))
     for surface, places, is_face in paper.labelled_places(take, np.random.default_rng(0)):
         clip.samples.extend(map(paper.Sample, is_face, count_patches(surface, places)))
-        clip.default_right.extend((judge(layers, surface.planes, places)[0] > 0) == is_face)
+        clip.default_right.extend((judge(surface, places)[0] > 0) == is_face)
         for patch, truth in zip(
-            patches(surface.count_matrix, places, 48, 32.0), is_face, strict=True
+            patches(still(surface.count_matrix), places, 48, 2 / 3), is_face, strict=True
         ):
             picture = 255 - np.clip(patch[..., 0] * 50, 0, 255).astype(np.uint8)
             clip.viola_jones_right.append(bool(len(viola_jones(picture)[0])) == truth)

@@ -7,19 +7,15 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 
-import dv_processing as dv
 import numpy as np
 
 import eventface
-from benchmarks import peers
-from benchmarks.common import DATA, chosen_parts, command, cost_of, print_table, verdict
+from benchmarks import peers, stages
+from benchmarks.common import DATA, chosen_parts, command, cost_of, each_ms, print_table, verdict
 from benchmarks.recordings import DAVIS346, SCENES, folder, looped, recording
 from eventface import Detector, Settings
-from eventface.events.counts import Counts
-from eventface.events.denoise import Denoiser
 from eventface.events.surface import Surface
 from eventface.live.harness import at_rate
 from eventface.sources import open_source
@@ -28,13 +24,6 @@ SIZES = ((240, 180), DAVIS346, (640, 480), (1280, 720))
 # A peer's cost hardly changes from window to window, so it is timed on the first few.
 PEER_WINDOWS = 100
 USUAL_SCORE = 0.5
-
-
-def each_ms(steps: Iterable, most: int | None = None) -> np.ndarray:
-    """The CPU time of each step."""
-    times = [time.thread_time()]
-    times += [time.thread_time() for _ in itertools.islice(steps, most)]
-    return np.diff(times) * 1e3
 
 
 def ours_ms(path: Path, window_us: int = 20_000) -> np.ndarray:
@@ -226,51 +215,6 @@ def start_up() -> None:
     verdict("first result within 20 s on the very first run", cold_s, cold_s <= 20)
 
 
-def counting() -> None:
-    rows = []
-    cases = {
-        "simulated moving camera": recording("moving camera", seconds=4),
-        "real cradle": DATA / "real" / "no_face" / "davis346_cradle.aedat4",
-    }
-    for name, path in cases.items():
-        stores = list(iter(dv.io.MonoCameraRecording(str(path)).getNextEventBatch, None))
-        packets = list(open_source(path).packets())
-        millions = sum(map(len, stores)) / 1e6
-
-        def rate(make: Callable[[], Callable], inputs: list, millions: float = millions) -> float:
-            return millions / min(
-                each_ms(map(step, inputs)).sum() / 1e3 for step in (make() for _ in range(7))
-            )
-
-        def ours() -> Callable:
-            counts, denoiser = Counts(DAVIS346), Denoiser(DAVIS346)
-            return lambda events: counts.add(events, 0, (0, 2**62), denoiser)
-
-        def accumulator() -> Callable:
-            inner = dv.EdgeMapAccumulator(DAVIS346)  # It does nothing until asked for a frame.
-            return lambda store: (inner.accept(store), inner.generateFrame())
-
-        def noise_filter() -> Callable:
-            inner = dv.noise.BackgroundActivityNoiseFilter(DAVIS346, timedelta(milliseconds=60))
-            return lambda store: (inner.accept(store), inner.generateEvents())
-
-        fused = rate(ours, packets)
-        counter, denoiser = rate(accumulator, stores), rate(noise_filter, stores)
-        rows.append((name, *map(round, (fused, counter, denoiser))))
-        verdict(f"counting 2x the accumulator, {name}", fused / counter, fused >= 2 * counter)
-        verdict(f"denoising 2x the filter, {name}", fused / denoiser, fused >= 2 * denoiser)
-    print_table(
-        "Million events a second",
-        (
-            "",
-            "eventface: denoise and count in one pass",
-            "dv EdgeMapAccumulator",
-            "dv noise filter",
-        ),
-        rows,
-    )
-
-
 def main() -> None:
     parts = {
         "scenes": scenes_and_sensors,
@@ -278,7 +222,7 @@ def main() -> None:
         "interfaces": interfaces,
         "commands": commands,
         "start-up": start_up,
-        "counting": counting,
+        "counting": stages.counting_and_denoising,
     }
     names = chosen_parts(__doc__, list(parts))
     ours_ms(eventface.DEMO_RECORDING)  # loads the kernels

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from eventface import simd
 from eventface.errors import EventfaceError
 from eventface.settings import explain
 
@@ -65,4 +66,4 @@ def checked_floats(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.n
         raise ValueError(f"{name} should hold floats of shape {shape}")
     if not (np.abs(array) < 1e4).all():
         raise ValueError(f"{name} holds values that are out of range")
-    return np.ascontiguousarray(array, np.float32)
+    return simd.aligned(array)

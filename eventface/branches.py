@@ -15,8 +15,7 @@ from eventface.tracking.identities import Identities
 
 if TYPE_CHECKING:
     from eventface.frames.worker import LiveCropper
-    from eventface.live.feed import Feed
-    from eventface.sources import Source
+    from eventface.sources import Origin
 
 # A frame's face keeps an event track alive only while it clearly shows.
 VOUCHING_SCORE = 0.85
@@ -24,7 +23,7 @@ VOUCHING_SCORE = 0.85
 
 class Branches:
     def __init__(
-        self, source: Source | Feed, settings: Settings, statistics: Statistics, *, pictures: bool
+        self, source: Origin, settings: Settings, statistics: Statistics, *, pictures: bool
     ) -> None:
         self.settings, self._statistics = settings, statistics
         held = {"events": source.has_events, "frames": source.has_frames or bool(settings.video)}

@@ -11,17 +11,30 @@ import numba
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, cache on disk, and run without the GIL."""
+    """Compile on first use, cache on disk, and run without the GIL. Sums may be reordered."""
+    return _cached(function, _OPTIONS)
+
+
+def subkernel(function: Function) -> Function:
+    """A kernel that other kernels call, and whose arithmetic therefore stays as written.
+
+    Each caller optimises a copy of its own. A run that compiles and a run from the cache use
+    different copies, and their rows would differ if the copies rounded differently.
+    """
+    return _cached(function, _OPTIONS | {"fastmath": False})
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Neither the install nor the user's home can be written to.
         numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="eventface-")
         atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **options)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -14,9 +14,9 @@ from eventface.outputs import check_outputs
 from eventface.results import Frame, Result, Statistics
 from eventface.settings import Settings
 from eventface.sinks import Scene
-from eventface.sources import Source, is_live, open_source
+from eventface.sources import Origin, Source, is_live, open_source
 from eventface.sources.damage import DamageLog
-from eventface.sources.span import Span, first_time_us
+from eventface.sources.span import Span
 
 
 def detect(
@@ -66,7 +66,7 @@ def crop(
 class Detection:
     """One pass over a source. Leaving its loop early, or `close`, releases the source."""
 
-    source: Source | Feed
+    source: Origin
     branches: Branches
 
     def __init__(
@@ -148,13 +148,8 @@ class Detection:
         if failures:
             raise failures[0]
 
-    def _open_file(self) -> Source:
-        source = self._opener(Path(str(self._request)), self.settings)
-        return (
-            Span(source, self.settings)
-            if self.settings.start_us or self.settings.end_us
-            else source
-        )
+    def _open_file(self) -> Span:
+        return Span(self._opener(Path(str(self._request)), self.settings), self.settings)
 
     def _open_replay(self) -> Iterator[Result]:
         source = self.source = self._open_file()
@@ -164,14 +159,9 @@ class Detection:
         if settings.video:
             from eventface.sources.footage import open_frames, paired_frames
 
-            video, origin = (
-                open_frames(settings.video, Settings()),
-                open_source(source.name, settings),
-            )
-            frames = paired_frames(
-                video, source.size, first_time_us(origin) + settings.video_offset_us
-            )
-            frames = Span(origin, settings).within(frames, frames_only=True)
+            video = open_frames(settings.video, Settings())
+            frames = paired_frames(video, source.size, source.first_us + settings.video_offset_us)
+            frames = source.within(frames, frames_only=True)
         return self._replay(source.packets(), frames)
 
     def _replay(self, packets: Iterator[Events], frames: Iterator[Frame]) -> Iterator[Result]:

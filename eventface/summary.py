@@ -9,6 +9,7 @@ from eventface.events.arrays import Size
 from eventface.events.denoise import REVIEW_PERIOD_US
 from eventface.events.surface import Surface, is_jump
 from eventface.sources import Source
+from eventface.sources.damage import DamageLog
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,15 @@ class SourceSummary:
 
 def summarise(source: Source) -> SourceSummary:
     surface = Surface(source.size, REVIEW_PERIOD_US)
-    times_hot = np.zeros(surface.denoiser.hot.shape, np.int64)
+    times_hot = np.zeros(source.size[::-1], np.int64)
     events = on = reviews = duration_us = 0
-    noise_hz, first_us, last_us, damage = 0.0, None, 0, []
+    noise_hz, first_us, last_us, damage = 0.0, None, 0, DamageLog(source.name)
 
     def review() -> None:
-        nonlocal reviews, noise_hz, times_hot
+        nonlocal reviews, noise_hz
         reviews += 1
         noise_hz += surface.denoiser.noise_hz
-        times_hot += surface.denoiser.hot
+        times_hot[*surface.denoiser.hot_pixels.T] += 1
 
     try:
         for packet in source.packets():
@@ -53,7 +54,7 @@ def summarise(source: Source) -> SourceSummary:
             for _ in surface.feed(packet):
                 review()
     except DamagedInputError as error:
-        damage.append(str(error).removeprefix(f"{source.name}: "))
+        damage.absorb(error)
     for _ in surface.flush():
         review()
     return SourceSummary(
@@ -68,5 +69,5 @@ def summarise(source: Source) -> SourceSummary:
         events_per_second=events * 1e6 / duration_us if duration_us > 0 else 0.0,
         noise_hz_per_pixel=noise_hz / max(reviews, 1),
         hot_pixels=int(np.count_nonzero(2 * times_hot >= max(reviews, 1))),
-        damage=damage + surface.faults(),
+        damage=damage.losses() + surface.faults(),
     )

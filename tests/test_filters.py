@@ -1,4 +1,4 @@
-"""Correlation by FFT, the paper's equations, the cascade and the layers, against direct sums."""
+"""Correlation, the paper's equations, the cascade and the layers, against direct sums."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, signal
 
 from eventface.detection import boxes, kcf, layers, scan
-from eventface.detection.cascade import Cascade, find_peaks, in_groups, score_places
-from eventface.detection.correlate import BlockCorrelator
+from eventface.detection.cascade import Cascade, paired_filters, score_places
+from eventface.detection.correlate import correlate, find_peaks
 from eventface.detection.fft import Transform
+from eventface.detection.judge import Judge, correlate_in_pairs
 from eventface.detection.model import load_model
+from eventface.detection.product import LARGEST_INPUT, add_product, in_pairs
+from eventface.events import features as cells
+from eventface.events.memory import still
+from eventface.events.surface import Surface
 
 SHAPE = (3, 8, 10)
 
@@ -24,22 +29,40 @@ def patches(rng):
     return rng.normal(size=(2, *SHAPE)).astype(np.float32)
 
 
-@pytest.mark.parametrize("shape", [(10, 10), (32, 32), (33, 56), (75, 41)])
-def test_fft_correlation_equals_direct_correlation(rng, shape):
-    features = rng.normal(size=(12, *shape)).astype(np.float32)
-    weights = rng.normal(size=(12, 10, 10)).astype(np.float32)
-    expected = signal.correlate(features, weights, "valid", "direct")[0]
-    actual = BlockCorrelator(weights).correlate(features, np.ones(expected.shape, bool))
-    np.testing.assert_allclose(actual, expected, atol=1e-3)
+def random_features(rng, rows, columns):
+    planes = (
+        abs(rng.normal(size=(160, 176, 4))).astype(np.float32)
+        * rng.random((160, 176, 1), np.float32) ** 4
+    )
+    features = cells.cell_features(still(planes), 0.0, 0.0, 3.0, rows, columns)
+    return features, cells.as_floats(features)[:, :rows]
 
 
-def test_blocks_with_nothing_wanted_are_skipped(rng):
-    wanted = np.zeros((69, 69), bool)
-    wanted[30, 30] = True
-    features = rng.normal(size=(1, 78, 78)).astype(np.float32)
-    response = BlockCorrelator(np.ones((1, 10, 10), np.float32)).correlate(features, wanted)
-    assert np.isfinite(response[30, 30])
-    assert np.isfinite(response).mean() == pytest.approx(1 / 9)
+@pytest.mark.parametrize("share", [1, 0.01])
+@pytest.mark.parametrize("shape", [(10, 10), (25, 32), (33, 56), (50, 41)])
+def test_the_first_filter_equals_direct_correlation_where_it_is_wanted(rng, shape, share):
+    features, plain = random_features(rng, *shape)
+    weights = rng.normal(size=(1, 12, 10, 10)).astype(np.float32)
+    expected = signal.correlate(plain, weights[0], "valid", "direct")[0].T
+    wanted = rng.random(expected.shape) < share
+    wanted[0, -1] = True
+    groups, units = paired_filters(weights)
+    response = correlate(groups[0, :, 0].copy(), features, wanted)[1:-1, 1 : wanted.shape[1] + 1]
+    computed = response > -1e20
+    assert computed[wanted].all()
+    assert share == 1 or shape[0] < 50 or not computed.all()
+    np.testing.assert_allclose(response[computed] * units[0], expected[computed], atol=0.1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_inputs_cannot_overflow_a_sum(rng, sign):
+    weights = rng.random((1536, 16), np.float32) * np.logspace(-4, 4, 16, dtype=np.float32)
+    (paired, units), sums = in_pairs(weights), np.zeros(16, np.int32)
+    inputs = np.full(1536, sign * LARGEST_INPUT, np.int16).view(np.int32)
+    add_product(
+        inputs, np.zeros(1, np.uint64), np.arange(768, dtype=np.uint64), paired.ravel(), sums
+    )
+    np.testing.assert_allclose(sums * units, sign * LARGEST_INPUT * weights.sum(0), rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -87,33 +110,59 @@ def test_a_shift_is_recovered(patches, make, shift):
 
 
 def test_soft_cascade_matches_plain_version(rng):
-    features = rng.normal(size=(12, 40, 45)).astype(np.float32)
-    filters = rng.normal(0, 0.015, (20, 12, 10, 10))
-    parts = (filters, rng.normal(0, 0.1, 20), 1 / np.arange(1, 21), np.linspace(0.1, 0.5, 20))
+    features, plain = random_features(rng, 40, 45)
+    filters = rng.normal(0, 0.1, (20, 12, 10, 10))
+    windows = sliding_window_view(plain, (10, 10), (1, 2))
+    responses = np.einsum("cyxij,fcij->xyf", windows, filters)
+    parts = (filters, -responses.mean((0, 1)), 1 / np.arange(1, 21), np.linspace(0.1, 0.5, 20))
     cascade = Cascade(*(np.asarray(values, np.float32) for values in parts))
-    windows = sliding_window_view(features, (10, 10), (1, 2))
-    responses = np.einsum("cyxij,fcij->yxf", windows, cascade.filters)
     running = np.cumsum(np.clip(responses + cascade.biases, -1, 1) * cascade.votes, axis=2)
-    first, wanted = responses[..., 0].copy(), rng.random(responses.shape[:2]) < 0.8
-    cross = ndimage.generate_binary_structure(2, 1)
-    peaks = first == ndimage.maximum_filter(first, footprint=cross)
-    rows, columns = np.nonzero(wanted & peaks & (running >= cascade.floors).all(2))
-    assert 20 < len(rows) < (wanted & peaks).sum()
-    found = find_peaks(first, wanted, -9.0, 45)
-    corners, scores = score_places(features, found, in_groups(cascade.filters), *cascade[1:])
-    np.testing.assert_array_equal(corners, rows * 45 + columns)
-    np.testing.assert_allclose(scores, running[rows, columns, -1], atol=1e-4)
+    first, wanted = responses[..., 0].astype(np.float32), rng.random(responses.shape[:2]) < 0.8
+    peaks = first == ndimage.maximum_filter(
+        first, footprint=ndimage.generate_binary_structure(2, 1)
+    )
+    margins, pitch = (running - cascade.floors).min(2), features[0].size
+    found = find_peaks(np.pad(first, 1, constant_values=-99), wanted, -90.0, pitch)
+    np.testing.assert_array_equal(np.divmod(found, pitch), np.nonzero(wanted & peaks))
+    corners, scores = score_places(features, found, *paired_filters(cascade.filters), *cascade[1:])
+    passed = np.zeros_like(wanted)
+    passed[np.divmod(corners, pitch)] = True
+    clear = wanted & peaks & (abs(margins) > 0.02)
+    assert 20 < passed.sum() < clear.sum() - 20
+    np.testing.assert_array_equal(passed[clear], margins[clear] > 0)
+    np.testing.assert_allclose(scores, running[passed][:, -1], atol=0.02)
 
 
-@pytest.mark.parametrize(("side", "stride", "extent"), [(4, 2, 12), (3, 1, 7), (5, 1, 5)])
-def test_a_layer_matches_plain_version(rng, side, stride, extent):
-    maps = rng.normal(size=(2, extent, extent, 4)).astype(np.float32)
-    weights = rng.normal(size=(side, side, 4, 32)).astype(np.float32)
-    bias = rng.normal(size=32).astype(np.float32)
+@pytest.mark.parametrize("filters", [16, 32, 48])
+@pytest.mark.parametrize(("side", "stride", "extent"), [(4, 2, 12), (3, 1, 8), (6, 1, 6)])
+@pytest.mark.parametrize("count", [1, 2, 7])
+def test_a_layer_matches_plain_version_in_floats_and_in_integers(
+    rng, count, side, stride, extent, filters
+):
+    maps = rng.normal(size=(count, extent, extent, 4)).astype(np.float32)
+    maps[maps > 0.3] = 0
+    weights = rng.normal(size=(side, side, 4, filters)).astype(np.float32)
+    bias = rng.normal(size=filters).astype(np.float32)
     windows = sliding_window_view(maps, (side, side), (1, 2))[:, ::stride, ::stride]
     expected = np.maximum(np.einsum("nyxcij,ijcf->nyxf", windows, weights) + bias, 0)
     actual = layers.correlate_layer(maps, weights, bias, stride, True)
     np.testing.assert_allclose(actual, expected, atol=1e-4)
+    rounded = correlate_in_pairs(
+        maps, *in_pairs(weights.reshape(-1, filters)), bias, side, stride, True
+    )
+    np.testing.assert_allclose(rounded, expected, atol=0.02)
+
+
+def test_the_shipped_layers_give_in_integers_what_they_learnt_in_floats(rng, demo_events):
+    surface, model = Surface((346, 260), 20_000), load_model()
+    list(surface.feed(demo_events))
+    places = rng.uniform((100, 60, 30), (250, 200, 130), (200, 3))
+    for stage, side in ((model.screen, cells.SCREEN_PATCH), (model.last_stage, cells.PATCH)):
+        log_odds, _ = Judge(stage, side)(surface, places)
+        cut = cells.patches(surface.pyramid, places, side, cells.FACE_SHARE)
+        expected = layers.activations(stage, cut)[-1][:, 0, 0, 0]
+        assert expected.min() < 0 < expected.max()
+        np.testing.assert_allclose(log_odds, expected, atol=0.1)
 
 
 def test_boxes_survive_encoding(rng):
@@ -131,6 +180,24 @@ def test_overlaps_and_suppression():
     assert boxes.suppress(found, np.array([1, 0, 3, 2]), 0.3, 2).tolist() == [1, 3]
 
 
+def test_parts_of_a_known_face_and_repeats_are_not_new():
+    known = np.array([[0.0, 0, 30, 40]])
+    found = np.array(
+        [
+            [5, 5, 9, 12],
+            [1, 1, 33, 44],
+            [90, 0, 9, 9],
+            [91, 0, 9, 9],
+            [25, 0, 30, 40],
+            [50, 90, 9, 9],
+        ],
+        float,
+    )
+    scores = np.array([9.0, 8, 6, 7, 1, -3])
+    assert boxes.best_new(found, scores, 0.0, 9, known).tolist() == [3, 4]
+    assert boxes.best_new(found, scores, -9.0, 3, known[:0]).tolist() == [0, 1, 3]
+
+
 def test_scales_reach_from_the_smallest_face_to_the_whole_sensor():
     sizes = scan.face_sizes((346, 260), 30)
     assert sizes[0] == 30
@@ -141,8 +208,8 @@ def test_only_active_regions_are_scanned(rng):
     cascade = load_model().cascade
     scanner = scan.Scanner(cascade._replace(floors=np.full_like(cascade.floors, -99)))
     planes, active = rng.random((264, 352, 4), np.float32), np.zeros((33, 44), bool)
-    assert not len(scanner.propose(planes, active, [30.0], 99))
+    assert scanner.scan(still(planes), active, [30.0]) == ([], 0)
     active[20, 30] = True
-    places = scanner.propose(planes, active, [30.0], 99)
+    places = scan.best_places(scanner.scan(still(planes), active, [30.0])[0], 99)
     assert len(places)
     assert (abs(places[:, :2] - (244, 164)) <= 16).all()

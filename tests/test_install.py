@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from eventface import DEMO_RECORDING
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -37,7 +39,7 @@ def test_an_install_from_a_git_url_runs_the_demo(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses /proc as a place that cannot be written")
-def test_kernels_compile_where_nothing_can_be_written(tmp_path):
+def test_kernels_compile_where_nothing_can_be_written_and_give_the_rows_of_cached_ones(tmp_path):
     """Even root cannot make a cache folder where a file has its name."""
     shutil.copytree(
         ROOT / "eventface", tmp_path / "eventface", ignore=shutil.ignore_patterns("__pycache__")
@@ -49,6 +51,9 @@ def test_kernels_compile_where_nothing_can_be_written(tmp_path):
         "XDG_CACHE_HOME": "/proc/none",
         "NUMBA_CACHE_DIR": "",
     }
-    done = run(sys.executable, "-m", "eventface", "demo", cwd=tmp_path, env=environment)
+    command = (sys.executable, "-m", "eventface", "detect", DEMO_RECORDING)
+    done = run(*command, cwd=tmp_path, env=environment)
+    run(*command)  # Fills the cache, if no test has yet.
+    assert done.stdout == run(*command).stdout
     assert "Compiling" in done.stderr
     assert "1 track;" in done.stderr

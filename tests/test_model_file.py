@@ -39,6 +39,7 @@ def test_a_pickle_inside_is_never_run(tmp_path):
         ({"floors": None}, "lacks 'floors'"),
         ({"biases": np.zeros(3)}, "biases should hold floats of shape"),
         ({"bias_0": np.zeros(17)}, "layer 0 does not fit"),
+        ({"screen_bias_2": np.zeros(17)}, "screen layer 2 does not fit"),
         ({"weights_1": np.zeros((3, 3, 5, 32))}, "weights_1 should hold"),
         ({"bias_0": np.full(16, np.nan)}, "out of range"),
         ({"padding": np.zeros(70 * 2**20, np.uint8)}, "more than 64 MiB"),

@@ -10,6 +10,7 @@ from helpers import SIZE, draw_heads, random_events, scene, sway, track_scene
 from eventface import Detector, SensorSettings, Settings
 from eventface.detection.boxes import iou
 from eventface.events.arrays import select
+from eventface.events.memory import still
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
 from eventface.tracking.follower import Follower, follower_transform
@@ -101,7 +102,7 @@ def test_the_kcf_alone_follows_a_face():
     def planes_with_head_at(x, y):
         image, faces = draw_heads([(x, y, 80)], (352, 264))
         edges = np.hypot(*np.gradient(image.astype(np.float32))) / 20
-        return np.repeat(edges[..., None], 4, axis=2), faces[0, :4]
+        return still(np.repeat(edges[..., None], 4, axis=2)), faces[0, :4]
 
     planes, box = planes_with_head_at(150, 120)
     follower = Follower(follower_transform(), planes, box)
@@ -120,6 +121,11 @@ def test_any_split_into_packets_gives_the_same_rows(demo_events, demo_results, s
         results += detector.update(select(demo_events, slice(first, stop)))
     assert results + detector.flush() == demo_results
     assert sum(bool(result.faces) for result in results) > 70
+
+
+def test_taking_pictures_changes_no_row(demo_events, demo_results):
+    detector = Detector(SIZE, pictures=True)
+    assert detector.update(demo_events) + detector.flush() == demo_results
 
 
 def test_epoch_time_gives_the_same_faces(demo_events, demo_results):

@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from eventface.jit import kernel
+from eventface.jit import kernel, subkernel
 
 FACE_ASPECT = 0.75
 """Width over height of an upright face, forehead to chin."""
+NO_BOXES = np.empty((0, 4))
+# Two boxes are one place at this IoU, and a box is part of another with this share inside it.
+SAME_PLACE_IOU, PART_SHARE = 0.4, 0.6
 
 
 @kernel
@@ -28,14 +31,14 @@ def boxes_of(places: np.ndarray) -> np.ndarray:
     return boxes
 
 
-@kernel
+@subkernel
 def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
     w = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0])
     h = min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
     return max(w, 0.0) * max(h, 0.0)
 
 
-@kernel
+@subkernel
 def iou(a: np.ndarray, b: np.ndarray) -> float:
     shared = _shared_area(a, b)
     return shared / (a[2] * a[3] + b[2] * b[3] - shared)
@@ -56,7 +59,7 @@ def iou_matrix(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@subkernel
 def suppress(boxes: np.ndarray, best_first: np.ndarray, max_iou: float, most: int) -> np.ndarray:
     """Indices of up to `most` boxes, each overlapping no better one by more than `max_iou`."""
     kept, count = np.empty(most, np.int64), 0
@@ -69,4 +72,23 @@ def suppress(boxes: np.ndarray, best_first: np.ndarray, max_iou: float, most: in
         else:
             kept[count] = candidate
             count += 1
+    return kept[:count]
+
+
+@kernel
+def best_new(
+    boxes: np.ndarray, scores: np.ndarray, lowest: float, most: int, known: np.ndarray
+) -> np.ndarray:
+    """Indices of up to `most` distinct boxes, best first, that are no part of a `known` one."""
+    left, kept, count = scores.copy(), np.empty(most, np.int64), 0
+    while count < most and len(left) and left.max() > lowest:
+        best = left.argmax()
+        box, left[best], is_new = boxes[best], lowest, True
+        for i in range(len(known)):
+            is_new &= _shared_area(box, known[i]) <= PART_SHARE * box[2] * box[3]
+            is_new &= iou(box, known[i]) <= SAME_PLACE_IOU
+        for i in range(count):
+            is_new &= iou(box, boxes[kept[i]]) <= SAME_PLACE_IOU
+        kept[count] = best
+        count += is_new
     return kept[:count]

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.detection.layers import LANES, add_product
-from eventface.events.features import CHANNELS, WINDOW_CELLS
+from eventface import simd
+from eventface.detection.product import add_product, in_pairs
+from eventface.events.features import CHANNEL_PAIRS, FEATURE_UNIT, WINDOW_CELLS
 from eventface.jit import kernel
+from eventface.simd import LANES
 
 
 class Cascade(NamedTuple):
@@ -21,28 +23,16 @@ class Cascade(NamedTuple):
     floors: np.ndarray
 
 
-def in_groups(filters: np.ndarray) -> np.ndarray:
-    """[group, tap, filter]: a vector's worth of filters costs no more than one."""
-    flat = np.pad(filters.reshape(len(filters), -1), ((0, -len(filters) % LANES), (0, 0)))
-    return np.ascontiguousarray(flat.reshape(-1, LANES, flat.shape[1]).transpose(0, 2, 1))
+def paired_filters(filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[group, tap, filter] in the features' order, and what a unit of each response is worth.
 
-
-@kernel
-def find_peaks(response: np.ndarray, wanted: np.ndarray, lowest: float, width: int) -> np.ndarray:
-    """Where the first filter peaks, as row * `width` + column."""
-    rows, columns = response.shape
-    peaks, count = np.empty(response.size, np.uint64), 0
-    for row in range(rows):
-        above, below = max(row - 1, 0), min(row + 1, rows - 1)
-        for column in range(columns):
-            value = response[row, column]
-            sideways = max(
-                response[row, max(column - 1, 0)], response[row, min(column + 1, columns - 1)]
-            )
-            upright = max(response[above, column], response[below, column])
-            peaks[count] = row * width + column
-            count += wanted[row, column] & (value >= max(sideways, upright, lowest))
-    return peaks[:count]
+    A vector's worth of filters costs no more than one.
+    """
+    by_pair = filters.reshape(-1, CHANNEL_PAIRS, 2, WINDOW_CELLS, WINDOW_CELLS)
+    flat = by_pair.transpose(4, 1, 3, 2, 0).reshape(-1, len(filters))
+    paired, units = in_pairs(np.pad(flat, ((0, 0), (0, -len(filters) % LANES))))
+    groups = paired.reshape(len(paired), -1, LANES).swapaxes(0, 1)
+    return simd.aligned(groups, np.int32), units * np.float32(FEATURE_UNIT)
 
 
 @kernel
@@ -50,26 +40,25 @@ def score_places(
     features: np.ndarray,
     corners: np.ndarray,
     groups: np.ndarray,
+    units: np.ndarray,
     biases: np.ndarray,
     votes: np.ndarray,
     floors: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The windows that pass every floor, by their corners in the feature map, and their scores."""
-    _, rows, columns = features.shape
     taps = np.empty(groups.shape[1], np.uint64)
-    for line in range(CHANNELS * WINDOW_CELLS):
-        start = (line // WINDOW_CELLS * rows + line % WINDOW_CELLS) * columns
-        for x in range(WINDOW_CELLS):
-            taps[line * WINDOW_CELLS + x] = start + x
+    for line in range(WINDOW_CELLS * CHANNEL_PAIRS):
+        for y in range(WINDOW_CELLS):
+            taps[line * WINDOW_CELLS + y] = line * features.shape[2] + y
     alive, scores, count = corners.copy(), np.zeros(corners.size), corners.size
     for group in range(len(groups)):
-        responses = np.zeros(count * LANES, np.float32)
+        responses = np.zeros(count * LANES, np.int32)
         add_product(features.reshape(-1), alive[:count], taps, groups[group].reshape(-1), responses)
         survivors = 0
         for i in range(count):
             score, passes = scores[i], True
             for stage in range(group * LANES, min((group + 1) * LANES, votes.size)):
-                response = responses[i * LANES + stage % LANES] + biases[stage]
+                response = responses[i * LANES + stage % LANES] * units[stage] + biases[stage]
                 score += votes[stage] * min(max(response, -1.0), 1.0)
                 passes &= score >= floors[stage]
             alive[survivors], scores[survivors] = alive[i], score

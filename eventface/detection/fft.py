@@ -22,6 +22,8 @@ class Transform:
             self.product, self.response, (0, 1), "FFTW_BACKWARD", _FLAGS
         ).execute
         """From `product` to `response`, without dividing by the size."""
+        self.run_again = pyfftw.FFTW(self.response, self.product, (0, 1), flags=_FLAGS).execute
+        """From `response` forward to `product`."""
 
     def forward(self, image: np.ndarray) -> np.ndarray:
         self.image[:] = image

@@ -8,9 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from eventface.detection.correlate import cross_spectrum
 from eventface.detection.fft import Transform
-from eventface.jit import kernel
+from eventface.jit import inlined, kernel, subkernel
 
 Kernel = Literal["linear", "gaussian"]
 
@@ -24,10 +23,10 @@ def desired_response(rows: int, columns: int, sigma: float) -> np.ndarray:
 class _Filter:
     def __init__(self, transform: Transform, sigma: float, regularisation: float) -> None:
         self._transform = transform
-        self._regularisation = np.float32(regularisation)
+        self._regularisation = regularisation
         # g is even, so its spectrum is real.
         rows, columns = transform.response.shape
-        self._desired = transform.forward(desired_response(rows, columns, sigma))[0].real
+        self._desired = transform.forward(desired_response(rows, columns, sigma))[0].real.copy()
 
     def _cross(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         product = np.empty_like(first[0])
@@ -77,43 +76,81 @@ class KernelFilter(_Filter):
         super().__init__(transform, sigma, regularisation)
         self._kernel, self._bandwidth = kernel, bandwidth
         self._template = np.zeros_like(transform.spectrum)
-        self._alpha = np.zeros_like(self._desired)
+        self._alpha = np.zeros_like(transform.product)
 
     def learn(self, patch: np.ndarray, rate: float) -> None:
         spectrum = self._transform.forward(patch)
-        own = self._kernel_spectrum(spectrum, spectrum).real
-        self._alpha += rate * (self._desired / (own + self._regularisation) - self._alpha)
+        own = self._kernel_spectrum(spectrum, spectrum)
+        _regress(self._alpha, self._desired, own, self._regularisation, rate)
         self._template += rate * (spectrum - self._template)
 
     def respond(self, patch: np.ndarray) -> np.ndarray:
-        """Equation 5."""
-        spectrum = self._transform.forward(patch)
-        return self._transform.backward(
-            self._kernel_spectrum(self._template, spectrum) * self._alpha
-        )
+        """Equation 5. The next use of the transform overwrites the result."""
+        transform = self._transform
+        transform.image[:] = patch
+        transform.run_forward()
+        product = self._kernel_spectrum(self._template, transform.spectrum)
+        product *= self._alpha
+        transform.run_backward()
+        return transform.response
 
     def _kernel_spectrum(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The spectrum of the kernel between one patch and every shift of the other."""
-        product = self._cross(first, second)
-        if self._kernel == "linear":
-            return product
         transform = self._transform
-        energy = (_energy(first) + _energy(second)) / transform.response.size
-        distances = np.maximum(energy - 2 * transform.backward(product), 0)
-        similarity = np.exp(
-            distances * np.float32(-1 / (self._bandwidth**2 * transform.image.size))
-        )
-        return transform.forward(similarity)[0]
+        cross_spectrum(first, second, transform.product)
+        if self._kernel == "gaussian":
+            transform.run_backward()
+            _to_exponents(transform.response, first, second, self._bandwidth)
+            np.exp(transform.response, out=transform.response)
+            transform.run_again()
+        return transform.product
 
 
 @kernel
-def _energy(half_spectrum: np.ndarray) -> float:
+def _regress(
+    alpha: np.ndarray, desired: np.ndarray, own: np.ndarray, regularisation: float, rate: float
+) -> None:
+    """Move alpha towards g / (k + lambda), over the size that the way back leaves in."""
+    size = len(alpha) * 2 * (alpha.shape[1] - 1)
+    for row in range(len(alpha)):
+        for column in range(alpha.shape[1]):
+            wanted = desired[row, column] / ((own[row, column].real + regularisation) * size)
+            alpha[row, column] += rate * (wanted - alpha[row, column].real)
+
+
+@kernel
+def _to_exponents(
+    correlation: np.ndarray, first: np.ndarray, second: np.ndarray, bandwidth: float
+) -> None:
+    """In place, from the unscaled correlation of two spectra to -(mean distance / bandwidth)²."""
+    flat, energy = correlation.reshape(-1), _energy(first) + _energy(second)
+    gain = np.float32(-1 / (bandwidth**2 * len(first) * flat.size**2))
+    for i in range(flat.size):
+        flat[i] = max(energy - flat[i] - flat[i], np.float32(0)) * gain
+
+
+@kernel
+def cross_spectrum(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
+    """The sum over channels of conj(first) * second: the spectrum of their correlation."""
+    total = out.reshape(-1)
+    total[:] = 0
+    for channel in range(len(first)):
+        a, b = first[channel].reshape(-1), second[channel].reshape(-1)
+        for i in range(total.size):
+            total[i] += a[i].conjugate() * b[i]
+
+
+@inlined
+def _energy(half_spectrum: np.ndarray) -> np.float32:
     """Parseval's sum for an image of even width, whose inner columns each stand for two."""
-    total, last = 0.0, half_spectrum.shape[2] - 1
-    for line in half_spectrum.reshape(-1, last + 1):
-        for column, value in enumerate(line):
-            total += (2 if 0 < column < last else 1) * (value.real**2 + value.imag**2)
-    return total
+    values, width = half_spectrum.reshape(-1), half_spectrum.shape[2]
+    whole = edges = np.float32(0)
+    for i in range(values.size):
+        whole += values[i].real * values[i].real + values[i].imag * values[i].imag
+    for i in range(0, values.size, width):
+        for value in (values[i], values[i + width - 1]):
+            edges += value.real * value.real + value.imag * value.imag
+    return whole + whole - edges
 
 
 @kernel
@@ -127,6 +164,6 @@ def peak_shift(response: np.ndarray) -> tuple[float, float, float]:
     return x - columns * (x > columns / 2), y - rows * (y > rows / 2), peak
 
 
-@kernel
+@subkernel
 def _vertex(before: float, peak: float, after: float) -> float:
     return (after - before) / max(2 * (2 * peak - before - after), 1e-9)

@@ -9,11 +9,12 @@ from pydantic import Field, PositiveInt
 
 from eventface.archive import checked_floats, reading_archive, save_archive
 from eventface.detection.cascade import Cascade
-from eventface.detection.layers import LANES, Layer
+from eventface.detection.layers import Layer
 from eventface.detection.paper import SPECTRUM_SHAPE, PaperFilters
-from eventface.events.features import CHANNELS, PATCH, WINDOW_CELLS
+from eventface.events.features import CHANNELS, PATCH, SCREEN_PATCH, WINDOW_CELLS
 from eventface.events.memory import PLANES
 from eventface.settings import Frozen
+from eventface.simd import LANES
 
 DEFAULT_MODEL = Path(__file__).parents[1] / "data" / "model.npz"
 
@@ -22,6 +23,7 @@ class Metadata(Frozen):
     format_version: Literal[1]
     """Changes whenever the arrays, or the surface and features that they read, change meaning."""
     preset: Literal["default", "paper"]
+    screen_strides: tuple[PositiveInt, ...] = Field(max_length=32)
     strides: tuple[PositiveInt, ...] = Field(max_length=32)
     training: dict[str, int | float | str] = Field(default_factory=dict)
 
@@ -29,21 +31,29 @@ class Metadata(Frozen):
 @dataclass(frozen=True)
 class Model:
     cascade: Cascade
+    screen: tuple[Layer, ...]
     last_stage: tuple[Layer, ...] | PaperFilters
     training: dict[str, int | float | str]
     """How it was trained, for the record."""
 
     def save(self, path: str | Path) -> None:
-        arrays = self.cascade._asdict()
+        arrays = self.cascade._asdict() | _arrays_of(self.screen, "screen_")
+        record: dict = {"screen_strides": [layer.stride for layer in self.screen]}
         if isinstance(self.last_stage, PaperFilters):
-            record: dict = {"preset": "paper", "strides": ()}
+            record |= {"preset": "paper", "strides": ()}
             arrays |= {f"paper_{name}": part for name, part in self.last_stage._asdict().items()}
         else:
-            record = {"preset": "default", "strides": [layer.stride for layer in self.last_stage]}
-            for index, layer in enumerate(self.last_stage):
-                arrays[f"weights_{index}"] = layer.weights.astype(np.float16)
-                arrays[f"bias_{index}"] = layer.bias
+            record |= {"preset": "default", "strides": [layer.stride for layer in self.last_stage]}
+            arrays |= _arrays_of(self.last_stage, "")
         save_archive(path, Metadata(format_version=1, training=self.training, **record), arrays)
+
+
+def _arrays_of(layers: tuple[Layer, ...], prefix: str) -> dict[str, np.ndarray]:
+    arrays = {}
+    for index, layer in enumerate(layers):
+        arrays[f"{prefix}weights_{index}"] = layer.weights.astype(np.float16)
+        arrays[f"{prefix}bias_{index}"] = layer.bias
+    return arrays
 
 
 def load_model(path: str | Path | None = None) -> Model:
@@ -61,21 +71,29 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Model:
     count = arrays["votes"].size
     filters = floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
     cascade = Cascade(filters, *(floats(name, count) for name in Cascade._fields[1:]))
+    screen = _layers(arrays, "screen_", metadata.screen_strides, SCREEN_PATCH)
     if metadata.preset == "paper":
         count = arrays["paper_votes"].size
         spectra = floats("paper_spectra", count, *SPECTRUM_SHAPE)
         learners = PaperFilters(
             spectra, floats("paper_thresholds", count), floats("paper_votes", count)
         )
-        return Model(cascade, learners, metadata.training)
-    layers, extent, channels = [], PATCH, PLANES
-    for index, stride in enumerate(metadata.strides):
-        side, width = len(np.atleast_1d(arrays[f"weights_{index}"])), arrays[f"bias_{index}"].size
+        return Model(cascade, screen, learners, metadata.training)
+    return Model(cascade, screen, _layers(arrays, "", metadata.strides, PATCH), metadata.training)
+
+
+def _layers(
+    arrays: dict[str, np.ndarray], prefix: str, strides: tuple[int, ...], extent: int
+) -> tuple[Layer, ...]:
+    layers, channels, label = [], PLANES, prefix.replace("_", " ") + "layer"
+    for index, stride in enumerate(strides):
+        weights, bias = f"{prefix}weights_{index}", f"{prefix}bias_{index}"
+        side, width = len(np.atleast_1d(arrays[weights])), arrays[bias].size
         if width % LANES or side > extent or stride > PATCH:
-            raise ValueError(f"layer {index} does not fit the one before it")
-        weights = floats(f"weights_{index}", side, side, channels, width)
-        layers.append(Layer(weights, floats(f"bias_{index}", width), stride))
+            raise ValueError(f"{label} {index} does not fit the one before it")
+        filters = checked_floats(weights, arrays[weights], (side, side, channels, width))
+        layers.append(Layer(filters, checked_floats(bias, arrays[bias], (width,)), stride))
         extent, channels = (extent - side) // stride + 1, width
     if extent != 1:
-        raise ValueError("the layers do not reduce a patch to one position")
-    return Model(cascade, tuple(layers), metadata.training)
+        raise ValueError(f"the {label}s do not reduce a patch to one position")
+    return tuple(layers)

@@ -8,9 +8,10 @@ from eventface.detection.boxes import boxes_of
 from eventface.detection.fft import Transform
 from eventface.detection.kcf import linear_response
 from eventface.events.features import patches
+from eventface.events.memory import still
 from eventface.events.surface import Surface
 
-SIDE, FACE = 48, 36.0
+SIDE, FACE_SHARE = 48, 0.75
 SPECTRUM_SHAPE = (1, SIDE, SIDE + 2)
 """Complex numbers, stored as pairs of floats."""
 
@@ -28,7 +29,7 @@ class PaperFilters(NamedTuple):
 def count_patches(surface: Surface, places: np.ndarray) -> np.ndarray:
     """[place, 1, y, x] from the last window's counts, resized to the filters' size."""
     assert surface.count_matrix is not None
-    cut = patches(surface.count_matrix, places, SIDE, FACE)[:, None, :, :, 0]
+    cut = patches(still(surface.count_matrix), places, SIDE, FACE_SHARE)[:, None, :, :, 0]
     return (cut - cut.mean((2, 3), keepdims=True)) * _TAPER
 
 

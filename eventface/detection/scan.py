@@ -1,22 +1,23 @@
 """The search over place and scale, in active regions only."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.detection.boxes import FACE_ASPECT, boxes_of, suppress
-from eventface.detection.cascade import Cascade, find_peaks, in_groups, score_places
-from eventface.detection.correlate import BlockCorrelator
+from eventface.detection.boxes import FACE_ASPECT, NO_BOXES, best_new, boxes_of
+from eventface.detection.cascade import Cascade, paired_filters, score_places
+from eventface.detection.correlate import correlate, find_peaks
 from eventface.events.arrays import Size
 from eventface.events.counts import TILE
-from eventface.events.features import FACE_CELLS, WINDOW_CELLS, cell_features
+from eventface.events.features import CHANNEL_PAIRS, FACE_CELLS, WINDOW_CELLS, cell_features
+from eventface.events.memory import Pyramid
 from eventface.events.regions import summed_area, tile_span
-from eventface.jit import kernel
+from eventface.jit import kernel, subkernel
 
 SCALE_STEP = 2 ** (1 / 3)
-SAME_PLACE_IOU = 0.4
-_NO_BOXES = np.empty((0, 4))
+CELLS_PER_SIZE = 300
+"""Setting up one size costs as much as scanning this many cells."""
 
 
 def face_sizes(size: Size, min_face: float) -> list[float]:
@@ -33,47 +34,37 @@ def cells_to_scan(size: Size, face: float) -> float:
 
 class Scanner:
     def __init__(self, cascade: Cascade) -> None:
-        self._stages = (in_groups(cascade.filters), *cascade[1:])
+        groups, units = paired_filters(cascade.filters)
+        self._stages = (groups, units, *cascade[1:])
+        self._first_filter = groups[0, :, 0].copy()
         first_answer = cascade.floors[0] / max(cascade.votes[0], 1e-6)
-        self._lowest = float(first_answer - cascade.biases[0]) if first_answer > -1 else -1e30
-        self._first_filter = BlockCorrelator(cascade.filters[0])
-        self.cells_scanned = 0
-        """By the last call."""
+        lowest = (first_answer - cascade.biases[0]) / units[0]
+        self._lowest = float(lowest) if first_answer > -1 else -(2.0**31)
 
-    def propose(
-        self,
-        planes: np.ndarray,
-        active: np.ndarray,
-        sizes: Iterable[float],
-        most: int,
-        known: np.ndarray = _NO_BOXES,
-    ) -> np.ndarray:
-        """Rows of (centre x, centre y, size, score) for distinct new places, best first."""
-        table, self.cells_scanned = summed_area(active), 0
-        found = [np.empty((0, 4))]
-        if table[-1, -1]:
-            found += [self._scan_scale(planes, table, size) for size in sizes]
-        places = np.concatenate(found)
-        # The known boxes go first, so that they suppress whatever lies on them.
-        best_first = np.argsort(
-            np.concatenate([np.full(len(known), -np.inf), -places[:, 3]]), kind="stable"
-        )
-        kept = suppress(
-            np.vstack([known, boxes_of(places)]), best_first, SAME_PLACE_IOU, most + len(known)
-        )
-        return places[kept[kept >= len(known)] - len(known)]
+    def scan(
+        self, pyramid: Pyramid, active: np.ndarray, sizes: Sequence[float]
+    ) -> tuple[list[np.ndarray], int]:
+        """For each size, rows of (centre x, centre y, size, score); and the cells that it took."""
+        table, found, cells = summed_area(active), [], 0
+        for size in sizes if table[-1, -1] else ():
+            first_column, first_row, wanted = _wanted_centres(table, size)
+            cell, margin = size / FACE_CELLS, WINDOW_CELLS / 2
+            left, top = (first_column - margin) * cell, (first_row - margin) * cell
+            columns, rows = wanted.shape[0] + WINDOW_CELLS - 1, wanted.shape[1] + WINDOW_CELLS - 1
+            features = cell_features(pyramid, left, top, cell, rows, columns)
+            pitch = CHANNEL_PAIRS * features.shape[2]
+            response = correlate(self._first_filter, features, wanted)
+            peaks = find_peaks(response, wanted, self._lowest, pitch)
+            corners, scores = score_places(features, peaks, *self._stages)
+            found.append(_as_places(corners, scores, pitch, first_column, first_row, size))
+            cells += rows * columns + CELLS_PER_SIZE
+        return found, cells
 
-    def _scan_scale(self, planes: np.ndarray, table: np.ndarray, size: float) -> np.ndarray:
-        cell = size / FACE_CELLS
-        first_column, first_row, wanted = _wanted_centres(table, size)
-        left, top = (first_column - WINDOW_CELLS / 2) * cell, (first_row - WINDOW_CELLS / 2) * cell
-        rows, columns = wanted.shape[0] + WINDOW_CELLS - 1, wanted.shape[1] + WINDOW_CELLS - 1
-        features = cell_features(planes, left, top, cell, rows, columns)
-        self.cells_scanned += rows * columns
-        response = self._first_filter.correlate(features, wanted)
-        peaks = find_peaks(response, wanted, self._lowest, columns)
-        corners, scores = score_places(features, peaks, *self._stages)
-        return _as_places(corners, scores, columns, first_column, first_row, size)
+
+def best_places(found: Sequence[np.ndarray], most: int, known: np.ndarray = NO_BOXES) -> np.ndarray:
+    """Up to `most` distinct places from a scan, best first, that lie on no `known` box."""
+    places = np.concatenate([NO_BOXES, *found])
+    return places[best_new(boxes_of(places), places[:, 3].copy(), -1e30, most, known), :3]
 
 
 @kernel
@@ -81,16 +72,16 @@ def _wanted_centres(table: np.ndarray, size: float) -> tuple[int, int, np.ndarra
     """The cell corners round which a face would hold an active tile: first column, row, mask."""
     first_row, row_spans = _spans(table[:, -1], size / FACE_CELLS, 0.4 * size)
     first_column, column_spans = _spans(table[-1], size / FACE_CELLS, 0.3 * size)
-    wanted = np.empty((len(row_spans), len(column_spans)), np.bool_)
+    wanted = np.empty((len(column_spans), len(row_spans)), np.bool_)
     for row in range(len(row_spans)):
         above, below = table[row_spans[row, 0]], table[row_spans[row, 1]]
         for column in range(len(column_spans)):
             left, right = column_spans[column, 0], column_spans[column, 1]
-            wanted[row, column] = below[right] - below[left] > above[right] - above[left]
+            wanted[column, row] = below[right] - below[left] > above[right] - above[left]
     return first_column, first_row, wanted
 
 
-@kernel
+@subkernel
 def _spans(running: np.ndarray, cell: float, reach: float) -> tuple[int, np.ndarray]:
     """Along one axis: the first centre near activity, and the tiles in reach of each from there."""
     tiles = running.size - 1
@@ -107,14 +98,14 @@ def _spans(running: np.ndarray, cell: float, reach: float) -> tuple[int, np.ndar
 def _as_places(
     corners: np.ndarray,
     scores: np.ndarray,
-    columns: int,
+    pitch: int,
     first_column: int,
     first_row: int,
     size: float,
 ) -> np.ndarray:
     places = np.empty((corners.size, 4))
     for i in range(corners.size):
-        row, column = divmod(np.int64(corners[i]), columns)
+        column, row = divmod(np.int64(corners[i]), pitch)
         places[i, 0] = (first_column + column) * size / FACE_CELLS
         places[i, 1] = (first_row + row) * size / FACE_CELLS
         places[i, 2], places[i, 3] = size, scores[i]

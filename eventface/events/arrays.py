@@ -40,12 +40,13 @@ def as_events(events: Any) -> Events:
         raise EventfaceError("events need four one-dimensional columns of the same length")
     if t_us.size and t_us.dtype.kind not in "iu":
         raise EventfaceError(f"event times must be integer microseconds, not {t_us.dtype}")
-    return Events(
-        np.require(t_us, np.int64, ["C", "A", "W"]),
-        np.require(x, np.int32, ["C", "A", "W"]),
-        np.require(y, np.int32, ["C", "A", "W"]),
-        polarity > 0,
-    )
+    on = _plain(polarity, np.bool_) if polarity.dtype == np.bool_ else polarity > 0
+    return Events(_plain(t_us, np.int64), _plain(x, np.int32), _plain(y, np.int32), on)
+
+
+def _plain(column: np.ndarray, dtype: type) -> np.ndarray:
+    """Any other layout would have the kernels compiled again."""
+    return column if column.dtype == dtype and column.flags.carray else np.array(column, dtype)
 
 
 def _fields(events: np.ndarray) -> list[np.ndarray]:

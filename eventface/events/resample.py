@@ -1,61 +1,89 @@
-"""Cutting a scaled rectangle out of a surface."""
+"""Cutting a scaled rectangle out of a surface, in strips of LANES rows.
+
+A strip is [x, plane, row]. With the rows side by side in a vector, whatever follows along x needs
+no shuffling.
+"""
 
 import math
 
 import numpy as np
 
 from eventface import simd
-from eventface.events.memory import PLANES
-from eventface.jit import kernel
+from eventface.events.counts import TILE
+from eventface.events.memory import PLANES, Pyramid, settle
+from eventface.events.regions import tile_span
+from eventface.jit import subkernel
+from eventface.simd import LANES
+
+COLUMN = PLANES * LANES
+"""Floats in one column of a strip."""
+# A level is read only under a triangle whose radius is at least this many of its pixels.
+NARROWEST_RADIUS = 1.36
+_CHUNK = TILE * PLANES
+
+Taps = tuple[np.ndarray, np.ndarray]
+"""For each sample: its first pixel, and the weights from there on."""
 
 
-@kernel
-def _taps(
-    origin: float, step: float, radius: float, count: int, limit: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each output sample: the range of source pixels under its triangle, and their weights."""
-    first, stop = np.empty(count, np.int64), np.empty(count, np.int64)
-    weights = np.empty((count, math.ceil(2 * radius) + 1), np.float32)
+@subkernel
+def open_level(
+    pyramid: Pyramid, left: float, top: float, width: float, height: float, radius: float
+) -> tuple[np.ndarray, float, float]:
+    """The coarsest level that will do, settled in this rectangle; its scale; the radius in it."""
+    level = 0
+    while level + 1 < len(pyramid.levels) and radius >= NARROWEST_RADIUS * (2 << level):
+        level += 1
+    rows = tile_span(top - radius, top + height + radius, pyramid.owed.shape[2])
+    columns = tile_span(left - radius, left + width + radius, pyramid.owed.shape[3])
+    settle(pyramid.levels[level], pyramid.owed[level], rows, columns)
+    scale = 1 / (1 << level)
+    # The level's own averaging gives part of the blur: a triangle's variance is radius² / 6.
+    rest = math.sqrt((radius * scale) ** 2 - (1 - scale**2) / 2)
+    return pyramid.levels[level], scale, max(rest, 1.0)
+
+
+@subkernel
+def triangle_taps(centre: float, spacing: float, radius: float, count: int, limit: int) -> Taps:
+    """For means under triangles, the first at `centre`. What lies outside counts as zero."""
+    span = math.ceil(2 * radius)
+    taps, reach = min(span, limit), np.float32(radius)
+    first, weights = np.empty(count, np.int64), np.empty((count, taps), np.float32)
     for i in range(count):
-        centre = origin + (i + 0.5) * step - 0.5
-        low, high = math.floor(centre - radius) + 1, math.ceil(centre + radius)
-        first[i], stop[i] = min(max(low, 0), limit), min(max(high, 0), limit)
-        total = 0.0
-        for pixel in range(low, high):
-            total += radius - abs(pixel - centre)
-        for pixel in range(first[i], stop[i]):
-            weights[i, pixel - first[i]] = (radius - abs(pixel - centre)) / total
-    return first, stop, weights
+        middle = centre + i * spacing - 0.5
+        low = math.floor(middle - radius) + 1
+        first[i] = min(max(low, 0), limit - taps)
+        total, start = np.float32(0), np.float32(low - middle)
+        for tap in range(span):
+            total += max(reach - abs(start + np.float32(tap)), np.float32(0))
+        start, gain = np.float32(first[i] - middle), np.float32(1) / total
+        for tap in range(taps):
+            weights[i, tap] = max(reach - abs(start + np.float32(tap)), np.float32(0)) * gain
+    return first, weights
 
 
-@kernel
-def resample(
-    planes: np.ndarray, left: float, top: float, step: float, blur: float, out: np.ndarray
-) -> None:
-    """Fill `out` [y, x, plane] with samples `step` pixels apart, from the corner (left, top).
-
-    Each is the mean under a triangle whose radius is `blur` steps, and at least a pixel. What
-    lies outside the surface counts as zero.
-    """
-    height, width = out.shape[:2]
-    radius = max(step * blur, 1.0)
-    first_y, stop_y, weights_y = _taps(top, step, radius, height, planes.shape[0])
-    first_x, stop_x, weights_x = _taps(left, step, radius, width, planes.shape[1])
-    # The vertical pass takes four pixels at a time; surfaces are whole tiles wide.
-    start, stop = first_x[0] // 4 * 4 * PLANES, stop_x[width - 1] * PLANES
-    row_floats = planes.shape[1] * PLANES
-    line = np.empty(row_floats, np.float32)
-    for y in range(height):
-        taps, row_start = stop_y[y] - first_y[y], first_y[y] * row_floats
-        for at in range(start, stop, 16):
-            wide = simd.repeat16(0.0)
-            for tap in range(taps):
-                pixels = simd.load16(planes, row_start + tap * row_floats + at)
-                wide = simd.multiply_add(simd.repeat16(weights_y[y, tap]), pixels, wide)
-            simd.store(line, at, wide)
-        for x in range(width):
-            narrow = simd.repeat4(0.0)
-            for tap in range(stop_x[x] - first_x[x]):
-                pixel = simd.load4(line, (first_x[x] + tap) * PLANES)
-                narrow = simd.multiply_add(simd.repeat4(weights_x[x, tap]), pixel, narrow)
-            simd.store(out, (y * width + x) * PLANES, narrow)
+@subkernel
+def cut_strip(planes: np.ndarray, down: Taps, across: Taps, strip: np.ndarray) -> None:
+    """Fill `strip` from LANES rows of taps `down`, and all the columns of taps `across`."""
+    (first_y, weights_y), (first_x, weights_x) = down, across
+    pitch, start = planes.shape[1] * PLANES, first_x[0] // TILE * _CHUNK
+    stop = (first_x[-1] + weights_x.shape[1]) * PLANES
+    rows, turned = simd.empty(LANES * _CHUNK), simd.empty((stop - start + _CHUNK) * LANES)
+    for at in range(start, stop, _CHUNK):
+        for y in range(LANES):
+            row, corner = simd.zeros(_CHUNK), first_y[y] * pitch + at
+            for tap in range(weights_y.shape[1]):
+                pixels = simd.load(planes, corner + tap * pitch, _CHUNK)
+                row = simd.multiply_add(weights_y[y, tap], pixels, row)
+            # The CPU does not foresee so many rows at once.
+            for tap in range(weights_y.shape[1]):
+                simd.prefetch(planes, corner + tap * pitch + 2 * _CHUNK)
+                simd.prefetch(planes, corner + tap * pitch + 2 * _CHUNK + LANES)
+            simd.store(rows, y * _CHUNK, row)
+        for part in range(0, _CHUNK, LANES):
+            simd.transpose(rows, part, _CHUNK, turned, (at - start + part) * LANES, LANES)
+    for x in range(len(first_x)):
+        column, corner = simd.zeros(COLUMN), (first_x[x] * PLANES - start) * LANES
+        for tap in range(weights_x.shape[1]):
+            samples = simd.load(turned, corner + tap * COLUMN, COLUMN)
+            column = simd.multiply_add(weights_x[x, tap], samples, column)
+        simd.store(strip, x * COLUMN, column)

@@ -31,18 +31,20 @@ class Surface:
         self.window_us = window_us
         self.denoiser = Denoiser(size)
         self.counts = Counts(size)
-        tiles = self.counts.tile_net.shape
-        self.planes = np.zeros((*self.counts.matrices.shape[:2], memory.PLANES), np.float32)
-        self.activity = np.zeros(tiles, np.int32)
+        tiles = self.counts.touched.shape
+        self.pyramid = memory.empty_pyramid(*tiles)
+        self.activity = np.zeros(tiles, np.float32)
         """Net events in each tile in the window that closed last."""
-        self.count_matrix = np.zeros_like(self.planes) if keep_counts else None
+        self.count_matrix = np.zeros_like(self.pyramid.levels[0]) if keep_counts else None
         """With `keep_counts`, the last window's ON plus OFF counts, in the first plane."""
         self.closed_us = 0
         """The end of the window that closed last."""
         self.clock_starts = self.clock_jumps = 0
         self._first_jump = ""
         self._change = np.zeros(tiles, np.float32)
-        self._owed_fade = np.zeros((*tiles, memory.PLANES), np.float32)
+        self._nearby = np.zeros(tiles, np.float32)
+        self._noise = 0.0
+        """Events per pixel and window."""
         self._end_us: int | None = None
 
     def feed(self, events: Events) -> Iterator[int]:
@@ -91,46 +93,43 @@ class Surface:
             faults.append(f"the clock jumped {self.clock_jumps} time(s), first {self._first_jump}")
         return faults
 
+    @property
+    def planes(self) -> np.ndarray:
+        """[y, x, plane] at full size, padded to whole tiles."""
+        (planes, *_), (rows, columns) = self.pyramid.levels, self.activity.shape
+        memory.settle(planes, self.pyramid.owed[0], (0, rows), (0, columns))
+        return planes
+
     def picture(self) -> np.ndarray:
         """8-bit grey: light where the scene has brightened, and dark where it has darkened."""
-        return memory.picture(self.planes, *self.size)
+        return memory.picture(self.pyramid, *self.size)
 
     def take_active_tiles(self) -> np.ndarray:
         return regions.take_active_tiles(self._change, self.denoiser.passed_noise_hz)
 
     def activity_in(self, x: float, y: float, w: float, h: float) -> float:
         """Events per pixel in a box in the last window, less the noise. It averages 0 at rest."""
-        return regions.events_per_pixel(self.activity, x, y, w, h) - self._noise_per_window()
-
-    def _noise_per_window(self) -> float:
-        return self.denoiser.passed_noise_hz * self.window_us / 1e6
+        return regions.events_per_pixel(self.activity, x, y, w, h) - self._noise
 
     def _start_clock(self, t_us: int) -> None:
         self._end_us = (t_us // self.window_us + 1) * self.window_us
         self.clock_starts += 1
         self.denoiser.start_clock(t_us)
-        for state in (self.planes, self._change, self._owed_fade):
+        for state in (*self.pyramid.levels, self._change):
             state.fill(0)
 
     def close_window(self, end_us: int) -> int:
         counts, seconds = self.counts, self.window_us / 1e6
-        reviewed = self.denoiser.advance(self.window_us)
-        noise = self._noise_per_window()
-        self.activity[:] = counts.tile_net
+        if self.denoiser.advance(self.window_us):
+            memory.erase(
+                self.pyramid.levels[0], counts.tiles, counts.touched, self.denoiser.hot_pixels
+            )
+        noise = self._noise = self.denoiser.passed_noise_hz * seconds
         if self.count_matrix is not None:
-            self.count_matrix[..., 0] = counts.matrices[..., 0] + counts.matrices[..., 1]
-        regions.gather_change(self._change, counts.tile_net, seconds, noise)
-        memory.remember(
-            self.planes,
-            self._owed_fade,
-            counts.matrices,
-            counts.tile_net,
-            counts.touched,
-            seconds,
-            noise,
-        )
-        if reviewed:
-            y, x = np.divmod(np.flatnonzero(self.denoiser.hot), self.size[0] + 2)
-            self.planes[y - 1, x - 1] = 0
+            self.count_matrix[..., 0] = counts.matrices().sum(0)
+        memory.measure_activity(counts.tiles, counts.touched, self.activity)
+        regions.gather_change(self._change, self.activity, seconds, noise)
+        regions.activity_nearby(self.activity, noise, self._nearby)
+        memory.remember(self.pyramid, counts.tiles, counts.touched, self._nearby, seconds)
         self.closed_us, self._end_us = end_us, end_us + self.window_us
         return end_us

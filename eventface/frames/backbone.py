@@ -12,10 +12,11 @@ import numpy as np
 from pydantic import Field
 
 from eventface.archive import checked_floats, reading_archive, save_archive
-from eventface.detection.layers import LANES, Layer, transpose_filters
+from eventface.detection.layers import Layer, transpose_filters
 from eventface.errors import EventfaceError
 from eventface.frames.network import Stage
 from eventface.settings import Frozen
+from eventface.simd import LANES
 
 DEFAULT_BACKBONE = Path(__file__).parents[1] / "data" / "backbone.npz"
 VGG16_REPOSITORY = "timm/vgg16.tv_in1k"

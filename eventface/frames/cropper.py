@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from eventface.detection.boxes import iou_matrix
-from eventface.detection.scan import SAME_PLACE_IOU
+from eventface.detection.boxes import SAME_PLACE_IOU, iou_matrix
 from eventface.events.orient import orient_picture
 from eventface.events.surface import is_jump
 from eventface.frames import search

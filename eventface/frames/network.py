@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from eventface import simd
-from eventface.detection.layers import LANES, Layer, correlate_layer, spread_back, window_offsets
+from eventface.detection.layers import Layer, correlate_layer, spread_back, window_offsets
 from eventface.jit import kernel
+from eventface.simd import LANES
 
 
 class Stage(NamedTuple):
@@ -63,14 +64,14 @@ def deconvolve(
 
 @kernel
 def max_pool(maps: np.ndarray, side: int, stride: int) -> np.ndarray:
-    corners, taps = window_offsets(maps, side, stride)
+    corners, taps = window_offsets(maps.shape, side, stride)
     channels = maps.shape[3]
     pooled = np.empty((*corners.shape, channels), np.float32)
     for position, corner in enumerate(corners.reshape(-1)):
         for lane in range(0, channels, LANES):
-            best = simd.repeat16(0.0)  # The maps are rectified.
+            best = simd.zeros(LANES)  # The maps are rectified.
             for tap in range(lane, taps.size, channels):
-                best = simd.maximum(best, simd.load16(maps, np.int64(corner + taps[tap])))
+                best = np.maximum(best, simd.load(maps, np.int64(corner + taps[tap]), LANES))
             simd.store(pooled, position * channels + lane, best)
     return pooled
 
@@ -78,7 +79,7 @@ def max_pool(maps: np.ndarray, side: int, stride: int) -> np.ndarray:
 @kernel
 def unpool(signal: np.ndarray, activations: np.ndarray, side: int, stride: int) -> np.ndarray:
     """Put each value back at its switch: where the forward pass found the maximum."""
-    corners, taps = window_offsets(activations, side, stride)
+    corners, taps = window_offsets(activations.shape, side, stride)
     channels, out = activations.shape[3], np.zeros_like(activations)
     values, seen, flat = signal.reshape(-1), activations.reshape(-1), out.reshape(-1)
     best, switches = np.empty(channels, np.float32), np.empty(channels, np.uint32)

@@ -12,7 +12,7 @@ from eventface.detection.finder import Judged
 from eventface.detection.layers import decode_boxes
 from eventface.frames.backbone import Backbone
 from eventface.frames.network import forward
-from eventface.jit import kernel
+from eventface.jit import kernel, subkernel
 
 FIELD, FIELD_STEP, FIELD_FACE = 48, 8, 30.0
 """What one output sees, how far apart outputs lie, and the height of the face that they expect."""
@@ -106,7 +106,7 @@ def blend_outputs(
     return log_odds.max(), (boxes * weights.reshape(-1, 1)).sum(0) / weights.sum()
 
 
-@kernel
+@subkernel
 def _decode(
     outputs: np.ndarray, rows: np.ndarray, columns: np.ndarray, left: float, top: float, step: float
 ) -> tuple[np.ndarray, np.ndarray]:

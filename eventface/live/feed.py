@@ -5,8 +5,9 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from eventface.events.arrays import Events, Size
+from eventface.events.arrays import Events
 from eventface.results import Frame
+from eventface.sources import Origin
 
 
 class Signal(enum.Enum):
@@ -21,17 +22,8 @@ class Arrival(NamedTuple):
     part: Events | Frame | Signal
 
 
-class Feed(Protocol):
-    name: str
-    size: Size
-    simulated: bool
-    streams: list[str]
-    has_events: bool
-    has_frames: bool
-
+class Feed(Origin, Protocol):
     def arrivals(self, stop: threading.Event) -> Iterator[Arrival]:
         """Blocks between arrivals, and ends soon after `stop` is set."""
-
-    def fraction_read(self) -> float | None: ...
 
     def close(self) -> None: ...

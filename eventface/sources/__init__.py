@@ -37,7 +37,9 @@ _BY_SUFFIX = {
 RECORDING_SUFFIXES = set(_BY_SUFFIX)
 
 
-class Source(Protocol):
+class Origin(Protocol):
+    """What recordings and live feeds have in common."""
+
     name: str
     size: Size
     simulated: bool
@@ -45,6 +47,11 @@ class Source(Protocol):
     has_events: bool
     has_frames: bool
 
+    def fraction_read(self) -> float | None:
+        """For a progress bar. None where the length is unknown."""
+
+
+class Source(Origin, Protocol):
     def packets(self) -> Iterator[Events]:
         """From the start. After all that can be read, damage raises DamagedInputError."""
 
@@ -53,9 +60,6 @@ class Source(Protocol):
 
     def frames(self) -> Iterator[Frame]:
         """Only the frames."""
-
-    def fraction_read(self) -> float | None:
-        """For a progress bar. None where the length is unknown."""
 
 
 def is_live(source: object) -> bool:

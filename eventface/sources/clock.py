@@ -34,7 +34,8 @@ def without_stray_times(
         else:  # The last few wait for the next packet, which shows whether they were strays.
             held = select(events, slice(-NEIGHBOURS, None))
             passed = _sift(before, events, len(events.t_us) - len(held.t_us), damage)
-        before = np.concatenate([before, passed.t_us[-NEIGHBOURS:]])[-NEIGHBOURS:]
+        is_few = passed.t_us.size < NEIGHBOURS
+        before = (np.append(before, passed.t_us) if is_few else passed.t_us)[-NEIGHBOURS:]
         yield passed
     if held is not None:
         yield _sift(before, held, len(held.t_us), damage)

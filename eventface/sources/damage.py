@@ -27,8 +27,10 @@ class DamageLog:
             else:
                 self.add(loss)
 
+    def losses(self) -> list[str]:
+        unlisted = self._count - len(self._listed)
+        return self._listed + [f"and {unlisted} more"] * (unlisted > 0)
+
     def raise_if_any(self) -> None:
         if self._count:
-            unlisted = self._count - len(self._listed)
-            more = f"; and {unlisted} more" if unlisted else ""
-            raise DamagedInputError(f"{self._name}: {'; '.join(self._listed)}{more}")
+            raise DamagedInputError(f"{self._name}: {'; '.join(self.losses())}")

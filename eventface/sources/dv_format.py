@@ -38,6 +38,7 @@ FRAME_TIME, FRAME_EXPOSURE_START, FRAME_FORMAT, FRAME_WIDTH, FRAME_HEIGHT, FRAME
 # A packet's length, root offset and type; a table of one field; the number of events.
 _EVENTS_PREFIX = struct.Struct("<II4s2xHHHiII")
 
+_NUMBERS = {code: struct.Struct(f"<{code}") for code in "bhHiIq"}
 _COMPRESSIONS = dict(enumerate((UNCOMPRESSED, LZ4, LZ4, ZSTD, ZSTD)))
 
 
@@ -85,9 +86,10 @@ class _Table:
         return self._start + offset if offset else None
 
     def _read(self, code: str, at: int) -> int:
-        if not 0 <= at <= len(self._buffer) - struct.calcsize(code):
+        number = _NUMBERS[code]
+        if not 0 <= at <= len(self._buffer) - number.size:
             raise ValueError("an offset points outside its record")
-        return struct.unpack_from(f"<{code}", self._buffer, at)[0]
+        return number.unpack_from(self._buffer, at)[0]
 
 
 def parse_header(buffer: bytes) -> Header:
@@ -143,7 +145,8 @@ def _packet_table(data: bytes, kind: str) -> _Table:
 
 def parse_events(data: bytes) -> Events:
     records = _packet_table(data, EVENTS).vector(0, DV_EVENT)
-    return Events(*_split_records(np.require(records.view(np.int64), requirements=["A"])))
+    words = records.view(np.int64)
+    return Events(*_split_records(words if words.flags.aligned else words.copy()))
 
 
 @kernel

@@ -6,14 +6,14 @@ cut file for a whole one. Each kernel gives rows of (t, x, y, polarity), and upd
 
 import numpy as np
 
-from eventface.jit import kernel
+from eventface.jit import kernel, subkernel
 
 STATE_SIZE = 6
 # Gen4 sensors sometimes repeat this much of their clock. Time is held still meanwhile.
 STUTTER_US = 32
 
 
-@kernel
+@subkernel
 def _carry(high: int, previous: int, bits: int) -> int:
     """The upper part of a clock, continued past its `bits` when it has just wrapped round."""
     period = 1 << bits

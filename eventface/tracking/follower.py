@@ -1,23 +1,24 @@
 """The KCF that follows one face between looks by the detector."""
 
+import math
+
 import numpy as np
 
-from eventface.detection.boxes import places_of
+from eventface.detection.boxes import FACE_ASPECT, places_of
 from eventface.detection.fft import Transform
 from eventface.detection.kcf import KernelFilter, peak_shift
 from eventface.events.features import patches
-from eventface.events.memory import RECENT_UNSIGNED, UNSIGNED
+from eventface.events.memory import PLANES, RECENT_UNSIGNED, UNSIGNED, Pyramid
 from eventface.jit import kernel
 
-SIDE, FACE = 32, 16.0
-"""The patch and the face in it, in samples."""
+SIDE, FACE_SHARE = 32, 0.5
 # The unsigned planes look the same whichever way the face moves.
 PLANES_FOLLOWED = (UNSIGNED, RECENT_UNSIGNED)
 PEAK_SIGMA, REGULARISATION, LEARNING_RATE = 1.2, 1e-2, 0.6
 # Below this response the filter has lost the face, and its peak is chance.
 WEAKEST_PEAK = 0.25
 
-_TAPER = np.outer(np.hanning(SIDE), np.hanning(SIDE)).astype(np.float32)
+_TAPER = np.outer(np.hanning(SIDE), np.hanning(SIDE)).astype(np.float32).ravel()
 
 
 def follower_transform() -> Transform:
@@ -26,29 +27,36 @@ def follower_transform() -> Transform:
 
 
 class Follower:
-    def __init__(self, transform: Transform, planes: np.ndarray, box: np.ndarray) -> None:
+    def __init__(self, transform: Transform, pyramid: Pyramid, box: np.ndarray) -> None:
         self._filter = KernelFilter(transform, PEAK_SIGMA, REGULARISATION)
-        self._filter.learn(_patch(planes, box), 1.0)
+        self._filter.learn(_patch(pyramid, box), 1.0)
 
-    def learn(self, planes: np.ndarray, box: np.ndarray) -> None:
-        self._filter.learn(_patch(planes, box), LEARNING_RATE)
+    def learn(self, pyramid: Pyramid, box: np.ndarray) -> None:
+        self._filter.learn(_patch(pyramid, box), LEARNING_RATE)
 
-    def follow(self, planes: np.ndarray, box: np.ndarray) -> None:
+    def follow(self, pyramid: Pyramid, box: np.ndarray) -> None:
         """Move `box` to where the face has gone."""
-        x, y, peak = peak_shift(self._filter.respond(_patch(planes, box)))
+        x, y, peak = peak_shift(self._filter.respond(_patch(pyramid, box)))
         if peak >= WEAKEST_PEAK:
-            step = places_of(box[None])[0, 2] / FACE
+            step = math.sqrt(box[2] * box[3] / FACE_ASPECT) / (SIDE * FACE_SHARE)
             box[0] += x * step
             box[1] += y * step
 
 
+def _patch(pyramid: Pyramid, box: np.ndarray) -> np.ndarray:
+    return _tapered(patches(pyramid, places_of(box[None]), SIDE, FACE_SHARE))
+
+
 @kernel
-def _patch(planes: np.ndarray, box: np.ndarray) -> np.ndarray:
-    samples = patches(planes, places_of(box.reshape(1, 4)), SIDE, FACE)[0]
-    patch = np.empty((len(PLANES_FOLLOWED), SIDE, SIDE), np.float32)
+def _tapered(samples: np.ndarray) -> np.ndarray:
+    """The followed planes of one patch, less their means, and faded out towards the edges."""
+    patch = np.empty((len(PLANES_FOLLOWED), SIDE * SIDE), np.float32)
+    flat = samples.reshape(-1)
     for channel, plane in enumerate(PLANES_FOLLOWED):
-        mean = samples[:, :, plane].mean()
-        for y in range(SIDE):
-            for x in range(SIDE):
-                patch[channel, y, x] = (samples[y, x, plane] - mean) * _TAPER[y, x]
-    return patch
+        values, total = patch[channel], np.float32(0)
+        for i in range(SIDE * SIDE):
+            values[i] = flat[np.uint64(i * PLANES + plane)]
+            total += values[i]
+        for i in range(SIDE * SIDE):
+            values[i] = (values[i] - total / np.float32(SIDE * SIDE)) * _TAPER[i]
+    return patch.reshape(-1, SIDE, SIDE)

@@ -33,6 +33,8 @@ class Roster:
     def adopt(self, found: Judged, t_us: int) -> None:
         """Give each detection to the track on its face, or to a new one."""
         all_log_odds, boxes = found
+        if not len(boxes):
+            return
         for log_odds, index in sorted(zip(all_log_odds.tolist(), itertools.count()), reverse=True):
             if log_odds < WORTH_TRACKING:
                 break

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eventface.detection.boxes import iou
+from eventface.detection.boxes import NO_BOXES, iou
 from eventface.detection.finder import Finder
 from eventface.events.surface import Surface
 from eventface.results import Face
@@ -41,7 +41,7 @@ class Tracker:
         faces = []
         for track in roster.tracks:
             if track.confirmed and not track.follower:
-                track.follower = Follower(self._transform, surface.planes, track.box)
+                track.follower = Follower(self._transform, surface.pyramid, track.box)
             if (score := track.score) >= self._min_score:
                 faces.append(roster.face(track, track.box, score))
         return tuple(sorted(faces))
@@ -54,7 +54,7 @@ class Tracker:
             if track.fresh_activity * w * h < FEWEST_EVENTS:
                 continue
             if track.follower:
-                track.follower.follow(surface.planes, track.box)
+                track.follower.follow(surface.pyramid, track.box)
             is_sure = track.confirmed and track.log_odds >= SURE
             if self._t_us - track.looked_us >= (SURE_LOOK_US if is_sure else LOOK_US):
                 due.append(track)
@@ -63,11 +63,13 @@ class Tracker:
             for track, log_odds, box in zip(due, *judged, strict=True):
                 track.observe(float(log_odds), box, self._t_us)
                 if track.follower:
-                    track.follower.learn(surface.planes, track.box)
+                    track.follower.learn(surface.pyramid, track.box)
 
     def scan(self, surface: Surface) -> None:
         known = [t.box for t in self._roster.tracks if t.confirmed and t.log_odds > NEUTRAL]
-        self._roster.adopt(self._finder.search(surface, np.array(known).reshape(-1, 4)), self._t_us)
+        self._roster.adopt(
+            self._finder.search(surface, np.array(known) if known else NO_BOXES), self._t_us
+        )
 
     def vouch(self, box: np.ndarray) -> None:
         """Another witness has just seen a face here, so a track on it is not given up."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from eventface.detection.boxes import places_of
-from eventface.detection.layers import LANES, Layer, spread_back, transpose_filters
+from eventface.detection.layers import Layer, spread_back, transpose_filters
 from eventface.frames import search
 from eventface.frames.backbone import (
     FINDER_FORM,
@@ -18,6 +18,7 @@ from eventface.frames.backbone import (
     local_contrast,
 )
 from eventface.frames.network import Trace, forward, unpool
+from eventface.simd import LANES
 from eventface.simulation.sensor import DISPLAY_GAMMA
 from eventface.training import joint, mining
 from eventface.training.actors import log_uniform
@@ -43,12 +44,6 @@ class Picture:
     def shape(self) -> tuple[int, ...]:
         return self.image.shape
 
-    def patch(self, place: np.ndarray, mirrored: bool) -> np.ndarray:
-        side, (x, y, size) = FINDER_FORM[1], place
-        grey = search.Pyramid(self.image).around(x, y, size / search.FIELD_FACE, side)
-        inner = slice((side - search.FIELD) // 2, (side + search.FIELD) // 2)
-        return local_contrast(grey)[inner, inner][:, :: -1 if mirrored else 1]
-
 
 class BackboneNetwork:
     """A backbone as JointFit trains it."""
@@ -63,6 +58,12 @@ class BackboneNetwork:
         )
         self.backbone = assemble(metadata, [(layer.weights, layer.bias) for layer in layers])
         self.layers: Sequence[Layer] = [stage.layer for stage in self.backbone.stages]
+
+    def patch(self, picture: Picture, place: np.ndarray, mirrored: bool) -> np.ndarray:
+        side, (x, y, size) = FINDER_FORM[1], place
+        grey = search.Pyramid(picture.image).around(x, y, size / search.FIELD_FACE, side)
+        inner = slice((side - search.FIELD) // 2, (side + search.FIELD) // 2)
+        return local_contrast(grey)[inner, inner][:, :: -1 if mirrored else 1]
 
     def forward(self, batch: np.ndarray) -> tuple[np.ndarray, list[Trace]]:
         traces = forward(self.backbone.stages, batch, linear_end=True)

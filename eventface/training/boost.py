@@ -14,8 +14,10 @@ from eventface.events.features import (
     FACE_CELLS,
     NORMALISING_REACH,
     WINDOW_CELLS,
+    as_floats,
     cell_features,
 )
+from eventface.events.memory import Pyramid
 from eventface.training import mining
 from eventface.training.gradients import descend
 from eventface.training.snapshots import Snapshot
@@ -50,14 +52,17 @@ def vote(answers: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> float:
     return float(np.log((1 - error) / error) / 2)
 
 
-def window_features(planes: np.ndarray, places: np.ndarray) -> np.ndarray:
+def window_features(pyramid: Pyramid, places: np.ndarray) -> np.ndarray:
     """One flat row for each place: what the scan would see there."""
-    side, inner = WINDOW_CELLS + 2 * NORMALISING_REACH, slice(NORMALISING_REACH, -NORMALISING_REACH)
+    side, inner = (
+        WINDOW_CELLS + 2 * NORMALISING_REACH,
+        slice(NORMALISING_REACH, NORMALISING_REACH + WINDOW_CELLS),
+    )
     rows = np.empty((len(places), np.prod(WINDOW_SHAPE)), np.float32)
     for row, (x, y, size) in zip(rows, places[:, :3], strict=True):
         cell = size / FACE_CELLS
-        around = cell_features(planes, x - cell * side / 2, y - cell * side / 2, cell, side, side)
-        row[:] = around[:, inner, inner].ravel()
+        around = cell_features(pyramid, x - cell * side / 2, y - cell * side / 2, cell, side, side)
+        row[:] = as_floats(around)[:, inner, inner].ravel()
     return rows
 
 
@@ -176,7 +181,7 @@ def _face_rows(
         snapshot = with_faces[order[index]]
         # As far off as the scan's nearest cell and scale can be.
         places = mining.jitter(places_of(snapshot.faces), 0.03, 0.06, rng)
-        return window_features(snapshot.planes(), places)
+        return window_features(snapshot.pyramid(), places)
 
     return np.vstack(workers.each("Cutting out faces", cut, len(order), rng))
 
@@ -192,10 +197,12 @@ def _background_rows(
 
     def cut(index: int, rng: np.random.Generator) -> np.ndarray:
         snapshot = snapshots[order[index]]
-        planes, most = snapshot.planes(), BACKGROUNDS_PER_SNAPSHOT
+        pyramid, most = snapshot.pyramid(), BACKGROUNDS_PER_SNAPSHOT
         places = (
-            propose(planes, most, rng) if propose else mining.random_places(planes.shape, most, rng)
+            propose(pyramid, most, rng)
+            if propose
+            else mining.random_places(snapshot.shape, most, rng)
         )
-        return window_features(planes, places[mining.is_background(places, snapshot)])
+        return window_features(pyramid, places[mining.is_background(places, snapshot)])
 
     return np.vstack(workers.each("Mining background", cut, len(order), rng))

@@ -6,11 +6,11 @@ import numpy as np
 
 from eventface.detection.layers import (
     Layer,
-    add_product,
     spread_back,
     transpose_filters,
     window_offsets,
 )
+from eventface.detection.product import add_product
 from eventface.jit import kernel
 
 MOMENTUM = 0.92
@@ -52,7 +52,7 @@ def descend(layer: Layer, gradient: np.ndarray, velocity: np.ndarray, rate: floa
 
 @kernel
 def weight_gradient(below: np.ndarray, upstream: np.ndarray, side: int, stride: int) -> np.ndarray:
-    corners, taps = window_offsets(below, side, stride)
+    corners, taps = window_offsets(below.shape, side, stride)
     filters = upstream.shape[3]
     gradient = np.zeros((taps.size + 1, filters), np.float32)
     flat, positions = gradient.reshape(-1), corners.reshape(-1)

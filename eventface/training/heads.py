@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from eventface.jit import kernel
+from eventface.jit import kernel, subkernel
 from eventface.training.library import PORTRAIT_FACE, Portrait
 
 # The last axis of a sprite: grey level, opacity, and how far each pixel follows a turn of the
@@ -53,7 +53,7 @@ def make_puppet(portrait: Portrait, rng: np.random.Generator, *, cut_out: bool) 
     return Puppet(sprite, box, 0.75 * radii[2])
 
 
-@kernel
+@subkernel
 def _bump(dx: float, dy: float) -> float:
     """A smooth hill of height 1 and radius 1."""
     return max(1 - dx * dx - dy * dy, 0.0) ** 2
@@ -132,7 +132,7 @@ def _pose(
     return np.array([x0 + (x1 - x0 - w) * towards, middle - h / 2, w, h])
 
 
-@kernel
+@subkernel
 def _pixel(image: np.ndarray, u: float, v: float) -> float:
     row, column = min(max(int(v), 0), image.shape[0] - 1), min(max(int(u), 0), image.shape[1] - 1)
     return float(image[row, column])

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.special import expit
 
+from eventface import simd
 from eventface.detection.boxes import boxes_of, iou, places_of
 from eventface.detection.cascade import Cascade
-from eventface.detection.layers import LANES, Layer, activations, decode_boxes, encode_boxes
+from eventface.detection.layers import Layer, activations, decode_boxes, encode_boxes
+from eventface.simd import LANES
 from eventface.training import mining
 from eventface.training.gradients import backpropagate, descend
 from eventface.training.snapshots import Snapshot
@@ -18,6 +20,7 @@ from eventface.training.workers import Workers
 
 # (side, filters, stride) of each layer. Together they reduce a patch to one position.
 SHAPES = ((4, 16, 2), (3, 32, 2), (3, 64, 1), (3, 96, 2), (4, 128, 1), (1, LANES, 1))
+SCREEN_SHAPES = ((4, 16, 4), (3, 32, 1), (2, 32, 2), (3, 64, 1), (1, LANES, 1))
 # A step is SHARDS batches, worked on side by side, of so many faces and background places.
 SHARDS, FACES, BACKGROUNDS = 4, 28, 36
 # The rate rises over the first steps, and falls to zero over this last share of them.
@@ -42,17 +45,22 @@ Proposer = Callable[[Any, np.random.Generator], np.ndarray]
 class Network(Protocol):
     layers: Sequence[Layer]
 
+    def patch(self, example: Any, place: np.ndarray, mirrored: bool) -> np.ndarray: ...
+
     def forward(self, batch: np.ndarray) -> tuple[np.ndarray, Any]:
         """The outputs, and what `backward` needs."""
 
     def backward(self, state: Any, errors: np.ndarray) -> list[np.ndarray]: ...
 
 
-class LastStage:
-    """The event cascade's layers, as JointFit trains them."""
+class EventStage:
+    """The screen or the last stage, as JointFit trains it."""
 
-    def __init__(self, layers: Sequence[Layer], cascade: Cascade) -> None:
-        self.layers, self._propose = layers, mining.proposer(cascade)
+    def __init__(self, layers: Sequence[Layer], side: int, cascade: Cascade) -> None:
+        self.layers, self._side, self._propose = layers, side, mining.proposer(cascade)
+
+    def patch(self, snapshot: Snapshot, place: np.ndarray, mirrored: bool) -> np.ndarray:
+        return snapshot.patch(place, self._side, mirrored)
 
     def forward(self, batch: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         maps = activations(self.layers, batch)
@@ -62,7 +70,7 @@ class LastStage:
         return backpropagate(self.layers, maps, errors)
 
     def propose(self, snapshot: Snapshot, rng: np.random.Generator) -> np.ndarray:
-        return self._propose(snapshot.planes(), PROPOSALS, rng)[:, :3]
+        return self._propose(snapshot.pyramid(), PROPOSALS, rng)
 
 
 def random_layers(
@@ -70,7 +78,7 @@ def random_layers(
 ) -> list[Layer]:
     layers = []
     for side, filters, stride in shapes:
-        weights = rng.standard_normal((side, side, channels, filters), np.float32)
+        weights = simd.aligned(rng.standard_normal((side, side, channels, filters), np.float32))
         weights *= np.sqrt(2 / weights[..., 0].size)
         layers.append(Layer(weights, np.zeros(filters, np.float32), stride))
         channels = filters
@@ -183,7 +191,7 @@ def _shard_gradients(
     owners = np.concatenate([faces.snapshot[picked], background.snapshot[chosen]])
     mirrored = rng.random(len(places)) < 0.5
     cuts = zip(owners, places, mirrored, strict=True)
-    maps, state = network.forward(np.array([snapshots[i].patch(*how) for i, *how in cuts]))
+    maps, state = network.forward(np.array([network.patch(snapshots[i], *how) for i, *how in cuts]))
     outputs = maps[:, 0, 0].copy()
     outputs[mirrored, 1] *= -1
     scores = expit(outputs[:, 0])

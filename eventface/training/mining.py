@@ -8,9 +8,9 @@ import numpy as np
 
 from eventface.detection.boxes import boxes_of, iou_matrix, places_of
 from eventface.detection.cascade import Cascade
-from eventface.detection.scan import SCALE_STEP, Scanner, face_sizes
+from eventface.detection.scan import SCALE_STEP, Scanner, best_places, face_sizes
 from eventface.events.counts import TILE
-from eventface.events.memory import UNSIGNED
+from eventface.events.memory import UNSIGNED, Pyramid
 
 # A place that overlaps a face less than this is background. Between the two, it is neither.
 BACKGROUND_IOU, FACE_IOU = 0.27, 0.45
@@ -28,8 +28,6 @@ class Example(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]: ...
-
-    def patch(self, place: np.ndarray, mirrored: bool) -> np.ndarray: ...
 
 
 def overlap_with(places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -60,16 +58,17 @@ def random_places(shape: tuple[int, ...], count: int, rng: np.random.Generator) 
     return np.column_stack([rng.random((count, 2)) * (width, height), sizes])
 
 
-def proposer(cascade: Cascade) -> Callable[[np.ndarray, int, np.random.Generator], np.ndarray]:
+def proposer(cascade: Cascade) -> Callable[[Pyramid, int, np.random.Generator], np.ndarray]:
     """A function, safe to call from any thread, that gives a surface's best places."""
     local = threading.local()
 
-    def propose(planes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    def propose(pyramid: Pyramid, most: int, rng: np.random.Generator) -> np.ndarray:
         if not hasattr(local, "scanner"):
             local.scanner = Scanner(cascade)
+        planes = pyramid.levels[0]
         height, width = planes.shape[:2]
         tiles = planes[..., UNSIGNED].reshape(height // TILE, TILE, width // TILE, TILE)
         sizes = face_sizes((width, height), SMALLEST_PLACE * SCALE_STEP ** rng.random())
-        return local.scanner.propose(planes, tiles.sum(1).sum(2) > 1, sizes, most)
+        return best_places(local.scanner.scan(pyramid, tiles.sum(1).sum(2) > 1, sizes)[0], most)
 
     return propose

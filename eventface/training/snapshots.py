@@ -6,11 +6,11 @@ from typing import Self
 import cv2
 import numpy as np
 
+from eventface import simd
 from eventface.events.counts import TILE
-from eventface.events.features import PATCH, PATCH_FACE, patches
-from eventface.events.memory import CLIP, PLANES, UNSIGNED
+from eventface.events.features import FACE_SHARE, patches
+from eventface.events.memory import CLIP, PLANES, UNSIGNED, Pyramid, still
 from eventface.events.regions import tile_span
-from eventface.events.resample import resample
 from eventface.events.surface import Surface
 from eventface.jit import kernel
 from eventface.settings import SensorSettings
@@ -59,10 +59,11 @@ class Snapshot:
         seen = events >= FEWEST_FACE_EVENTS
         faces, unclear = faces[seen], np.vstack([unclear, faces[~seen]])
         if shrink and len(boxes) and boxes[:, 3].min() > LARGEST_STORED_FACE:
-            rows, columns = (-(-side // (2 * TILE)) * TILE for side in planes.shape[:2])
-            half = np.empty((rows, columns, PLANES), np.float32)
-            resample(planes, 0.0, 0.0, 2.0, 0.5, half)
-            planes, faces, unclear = half, faces / 2, unclear / 2
+            whole = np.pad(
+                planes, [*((0, -side % (2 * TILE)) for side in planes.shape[:2]), (0, 0)]
+            )
+            planes = cv2.resize(whole, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            faces, unclear = faces / 2, unclear / 2
         packed = np.rint(np.copysign(np.sqrt(np.abs(planes) / CLIP), planes) * 127).astype(np.int8)
         return cls(packed.view(np.uint8), faces, unclear)
 
@@ -70,35 +71,37 @@ class Snapshot:
     def shape(self) -> tuple[int, ...]:
         return self.packed.shape
 
-    def planes(self) -> np.ndarray:
-        return cv2.LUT(self.packed, _DECODED)
+    def pyramid(self) -> Pyramid:
+        return still(cv2.LUT(self.packed, _DECODED))
 
-    def patch(self, place: np.ndarray, mirrored: bool) -> np.ndarray:
-        return _patch(self.packed, _DECODED, place, mirrored)
+    def patch(self, place: np.ndarray, side: int, mirrored: bool) -> np.ndarray:
+        return _patch(self.packed, _DECODED, place, side, mirrored)
 
 
 @kernel
 def _patch(
-    packed: np.ndarray, decoded: np.ndarray, place: np.ndarray, mirrored: bool
+    packed: np.ndarray, decoded: np.ndarray, place: np.ndarray, side: int, mirrored: bool
 ) -> np.ndarray:
     """Decodes only the tiles that the patch covers."""
     x, y, size = place
-    reach = size / PATCH_FACE * (PATCH / 2 + 2)
+    reach = size / FACE_SHARE * (1 / 2 + 2 / side)
     top, bottom = tile_span(y - reach, y + reach, packed.shape[0] // TILE)
     left, right = tile_span(x - reach, x + reach, packed.shape[1] // TILE)
+    if top == bottom or left == right:
+        return np.zeros((side, side, PLANES), np.float32)
     planes = np.empty(((bottom - top) * TILE, (right - left) * TILE, PLANES), np.float32)
     for row in range(len(planes)):
         source, target = packed[top * TILE + row, left * TILE :].ravel(), planes[row].reshape(-1)
         for i in range(target.size):
             target[i] = decoded[source[i]]
     within = np.array([[x - left * TILE, y - top * TILE, size]])
-    patch = patches(planes, within, PATCH, float(PATCH_FACE))[0]
-    if mirrored:
-        for row in patch:
-            for column in range(PATCH // 2):
-                for plane in range(PLANES):
-                    other = PATCH - 1 - column
-                    row[column, plane], row[other, plane] = row[other, plane], row[column, plane]
+    patch = patches(still(planes), within, side, FACE_SHARE)[0]
+    for line in range(0, patch.size if mirrored else 0, side * PLANES):
+        for column in range(side // 2):
+            one, other = line + column * PLANES, line + (side - 1 - column) * PLANES
+            pixel = simd.load(patch, one, PLANES)
+            simd.store(patch, one, simd.load(patch, other, PLANES))
+            simd.store(patch, other, pixel)
     return patch
 
 

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from eventface.detection.paper import PaperFilters
 from eventface.errors import EventfaceError
 from eventface.evaluation.evaluate import Evaluation, evaluate_items
 from eventface.evaluation.takes import in_memory, take_of_item
+from eventface.events.features import PATCH, SCREEN_PATCH
 from eventface.events.memory import PLANES
 from eventface.frames.backbone import Backbone
 from eventface.outputs import check_outputs, whole_file
@@ -110,27 +113,35 @@ def _fit_default(
     scenes, steps = _effort(items, settings)
     rounds = math.ceil(scenes / SCENES_PER_ROUND)
     library, recorded = load_library(items, workers.progress), _recorded(items, workers, rng)
-    model = fit = None
+    model, stages = None, []
     for number in range(1, rounds + 1):
         snapshots = _with_scenes(recorded, library, scenes // rounds, workers, rng)
-        if model is None or fit is None:
-            if start:
-                cascade, rate = start.cascade, FINE_TUNING_RATE
-                layers = tuple(Layer(*layer) for layer in start.last_stage)
-            else:
-                cascade = train_cascade(snapshots, settings.filters or FILTERS, workers, rng)
-                layers, rate = (
-                    tuple(joint.random_layers(PLANES, joint.SHAPES, rng)),
-                    joint.LEARNING_RATE,
-                )
+        if model is None:
             record = {"seed": settings.seed, "files": len(items), "scenes": scenes, "steps": steps}
-            model, network = Model(cascade, layers, dict(record)), joint.LastStage(layers, cascade)
-            fit = joint.JointFit(network, steps, rate, workers)
-        for _ in fit.run_until(steps * number // rounds, snapshots, network.propose, rng):
-            _save(model, checkpoint)
+            begun = start or _new_model(snapshots, settings.filters or FILTERS, workers, rng)
+            model = replace(begun, training=dict(record))
+            rate = FINE_TUNING_RATE if start else joint.LEARNING_RATE
+            for layers, side in ((model.screen, SCREEN_PATCH), (model.last_stage, PATCH)):
+                network = joint.EventStage(cast(Sequence[Layer], layers), side, model.cascade)
+                stages.append((joint.JointFit(network, steps, rate, workers), network.propose))
+        for fit, propose in stages:
+            for _ in fit.run_until(steps * number // rounds, snapshots, propose, rng):
+                _save(model, checkpoint)
         del snapshots
     assert model is not None
     return model
+
+
+def _new_model(
+    snapshots: Sequence[Snapshot], filters: int, workers: Workers, rng: np.random.Generator
+) -> Model:
+    """A trained cascade, before layers that know nothing yet."""
+    cascade = train_cascade(snapshots, filters, workers, rng)
+    screen, last_stage = (
+        tuple(joint.random_layers(PLANES, shapes, rng))
+        for shapes in (joint.SCREEN_SHAPES, joint.SHAPES)
+    )
+    return Model(cascade, screen, last_stage, {})
 
 
 def _fit_paper(
@@ -148,7 +159,9 @@ def _fit_paper(
 
     clips = workers.each("Cutting out count matrices", cut, len(moving), rng)
     learners = paper.fit_paper_filters(clips, settings.filters or paper.ROUNDS)
-    return Model(start.cascade, learners, {"seed": settings.seed, "files": len(moving)})
+    return Model(
+        start.cascade, start.screen, learners, {"seed": settings.seed, "files": len(moving)}
+    )
 
 
 def split_by_file(
