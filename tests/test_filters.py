@@ -9,7 +9,8 @@ from eventface.detection import boxes, kcf, layers, scan
 from eventface.detection.cascade import Cascade, paired_filters, score_places
 from eventface.detection.correlate import correlate, find_peaks
 from eventface.detection.fft import Transform
-from eventface.detection.judge import Judge, correlate_in_pairs
+from eventface.detection.integer_layer import IntegerLayer
+from eventface.detection.judge import Judge
 from eventface.detection.model import load_model
 from eventface.detection.product import LARGEST_INPUT, add_product, in_pairs
 from eventface.events import features as cells
@@ -147,9 +148,7 @@ def test_a_layer_matches_plain_version_in_floats_and_in_integers(
     expected = np.maximum(np.einsum("nyxcij,ijcf->nyxf", windows, weights) + bias, 0)
     actual = layers.correlate_layer(maps, weights, bias, stride, True)
     np.testing.assert_allclose(actual, expected, atol=1e-4)
-    rounded = correlate_in_pairs(
-        maps, *in_pairs(weights.reshape(-1, filters)), bias, side, stride, True
-    )
+    rounded = IntegerLayer(layers.Layer(weights, bias, stride))(maps, True)
     np.testing.assert_allclose(rounded, expected, atol=0.02)
 
 

@@ -89,7 +89,9 @@ def correlate_layer(
 def transpose_filters(weights: np.ndarray) -> np.ndarray:
     """[filter, tap], with the taps padded to whole vectors."""
     flat = weights.reshape(-1, weights.shape[3])
-    transposed = np.zeros((flat.shape[1], -(-len(flat) // LANES) * LANES), np.float32)
+    width = -(-len(flat) // LANES) * LANES
+    transposed = simd.empty(flat.shape[1] * width).reshape(-1, width)
+    transposed[:] = 0
     for tap in range(len(flat)):
         for index in range(flat.shape[1]):
             transposed[index, tap] = flat[tap, index]

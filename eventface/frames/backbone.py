@@ -11,7 +11,9 @@ import cv2
 import numpy as np
 from pydantic import Field
 
+from eventface import simd
 from eventface.archive import checked_floats, reading_archive, save_archive
+from eventface.detection.integer_layer import IntegerLayer
 from eventface.detection.layers import Layer, transpose_filters
 from eventface.errors import EventfaceError
 from eventface.frames.network import Stage
@@ -94,9 +96,12 @@ def load_backbone(name: str | Path = "default") -> Backbone:
     with reading_archive(path, "backbone") as arrays:
         metadata = Metadata.model_validate_json(arrays["metadata"].tobytes())
         count = len(metadata.stages)
-        return assemble(
+        loaded = assemble(
             metadata, [(arrays[f"weights_{i}"], arrays[f"bias_{i}"]) for i in range(count)]
         )
+    first, *rest = loaded.stages  # The picture's own channels do not pair up.
+    faster = (stage._replace(in_integers=IntegerLayer(stage.layer)) for stage in rest)
+    return Backbone(metadata, (first, *faster)) if metadata.finds_faces else loaded
 
 
 def assemble(metadata: Metadata, arrays: list[tuple[np.ndarray, np.ndarray]]) -> Backbone:
@@ -106,7 +111,7 @@ def assemble(metadata: Metadata, arrays: list[tuple[np.ndarray, np.ndarray]]) ->
     for index, (geometry, (weights, bias)) in enumerate(zip(metadata.stages, arrays, strict=True)):
         side, spare = len(np.atleast_1d(weights)), -bias.size % LANES
         weights = checked_floats(f"weights_{index}", weights, (side, side, channels, bias.size))
-        weights = np.pad(weights, ((0, 0), (0, 0), (0, spare_inputs), (0, spare)))
+        weights = simd.aligned(np.pad(weights, ((0, 0), (0, 0), (0, spare_inputs), (0, spare))))
         layer = Layer(
             weights,
             np.pad(checked_floats(f"bias_{index}", bias, (bias.size,)), (0, spare)),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eventface import simd
+from eventface.detection.integer_layer import IntegerLayer
 from eventface.detection.layers import Layer, correlate_layer, spread_back, window_offsets
 from eventface.jit import kernel
 from eventface.simd import LANES
@@ -17,6 +18,8 @@ class Stage(NamedTuple):
     pool: int = 1
     """The side of the max-pooling window after the rectifier; 1 for none."""
     pool_stride: int = 1
+    in_integers: IntegerLayer | None = None
+    """The same layer, faster, once it no longer learns."""
 
 
 class Trace(NamedTuple):
@@ -34,8 +37,11 @@ def forward(stages: Sequence[Stage], batch: np.ndarray, *, linear_end: bool = Fa
         if margin := stage.padding:
             batch = np.pad(batch, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
         is_last = stage is stages[-1]
-        padded, batch = batch, correlate_layer(batch, *stage.layer, not (is_last and linear_end))
-        activations = batch
+        padded, rectify = batch, not (is_last and linear_end)
+        if stage.in_integers:
+            batch = activations = stage.in_integers(padded, rectify)
+        else:
+            batch = activations = correlate_layer(padded, *stage.layer, rectify)
         if pooled := stage.pool > 1 and not is_last:
             batch = max_pool(activations, stage.pool, stage.pool_stride)
         traces.append(Trace(padded, activations, pooled))
@@ -66,7 +72,7 @@ def deconvolve(
 def max_pool(maps: np.ndarray, side: int, stride: int) -> np.ndarray:
     corners, taps = window_offsets(maps.shape, side, stride)
     channels = maps.shape[3]
-    pooled = np.empty((*corners.shape, channels), np.float32)
+    pooled = simd.empty(corners.size * channels).reshape(*corners.shape, channels)
     for position, corner in enumerate(corners.reshape(-1)):
         for lane in range(0, channels, LANES):
             best = simd.zeros(LANES)  # The maps are rectified.

@@ -71,7 +71,7 @@ class BackboneNetwork:
 
     def backward(self, traces: list[Trace], errors: np.ndarray) -> list[np.ndarray]:
         gradients, signal = [], errors.reshape(traces[-1].activations.shape)
-        for (layer, _, *pooling), trace in zip(
+        for (layer, _, *pooling, _), trace in zip(
             self.backbone.stages[::-1], traces[::-1], strict=True
         ):
             if trace.pooled:
