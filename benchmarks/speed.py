@@ -1,6 +1,7 @@
 """CPU time against surface + YuNet and the other peers, on the same events, windows and thread."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 import subprocess
@@ -16,6 +17,7 @@ from benchmarks import peers, stages
 from benchmarks.common import DATA, chosen_parts, command, cost_of, each_ms, print_table, verdict
 from benchmarks.recordings import DAVIS346, SCENES, folder, looped, recording
 from eventface import Detector, Settings
+from eventface.cli import app
 from eventface.events.surface import Surface
 from eventface.live.harness import at_rate
 from eventface.sources import open_source
@@ -135,17 +137,23 @@ def interfaces() -> None:
         for events in packets:
             detector.update(events)
 
-    start_up = min(cost_of("detect", recording("one face", seconds=0.1)).cpu_s for _ in range(3))
-    peer, rows, costs = yunet_ms(recording("one face")).mean(), [], {}
+    def by_command(path: Path) -> None:
+        """In this process, which has started up already."""
+        with (folder() / "rows.jsonl").open("w") as rows, contextlib.redirect_stdout(rows):
+            app(["detect", str(path), "--quiet"], standalone_mode=False)
+
+    by_command(eventface.DEMO_RECORDING)
+    peer, rows, costs, commands_s = yunet_ms(recording("one face")).mean(), [], {}, {}
     for seconds in (2, 60, 600):
         path = recording("one face", seconds=seconds)
         costs[seconds] = cost_of("detect", path)
         spent = (
-            costs[seconds].cpu_s - start_up,
+            cpu_s(lambda path=path: by_command(path)),
             cpu_s(lambda path=path: [None for _ in eventface.detect(path)]),
             cpu_s(lambda path=path: asyncio.run(drain(path))),
             cpu_s(lambda path=path: update(open_source(path).packets())),
         )
+        commands_s[seconds] = spent[0]
         cells = (f"{s * 20 / seconds:.3f} ({peer * seconds / 20 / s:.1f}x)" for s in spent)
         rows.append((f"{seconds} s", *cells, round(costs[seconds].peak_mb)))
     header = (
@@ -157,7 +165,9 @@ def interfaces() -> None:
         "command's peak MB",
     )
     print_table("CPU ms per window, one face at 346x260, and times less than YuNet s", header, rows)
-    growth = costs[600].cpu_s / costs[60].cpu_s
+    ratio = peer * 600 / 20 / commands_s[600]
+    verdict("10x less CPU through the command", ratio, ratio >= 10)
+    growth = commands_s[600] / commands_s[60]
     verdict("ten times the input in at most eleven times the time", growth, growth <= 11)
     verdict("replay in under 400 MB", costs[600].peak_mb, costs[600].peak_mb < 400)
     verdict("replay 5x faster than real time", 600 / costs[600].wall_s, costs[600].wall_s <= 120)

@@ -11,7 +11,7 @@ NO_BOXES = np.empty((0, 4))
 SAME_PLACE_IOU, PART_SHARE = 0.4, 0.6
 
 
-@kernel
+@subkernel
 def places_of(boxes: np.ndarray) -> np.ndarray:
     places = np.empty((len(boxes), 3))
     for i in range(len(boxes)):

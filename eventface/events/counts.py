@@ -22,7 +22,7 @@ def tile_grid(size: Size) -> tuple[int, int]:
 
 class Counts:
     def __init__(self, size: Size) -> None:
-        self.size = (int(size[0]), int(size[1]))
+        self.size = size
         rows, columns = tile_grid(size)
         self.tiles = np.zeros((rows, columns, 2, TILE, TILE), np.uint16)
         """[row, column, polarity, y, x], OFF first. A *cell* is a flat index into it."""

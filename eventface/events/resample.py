@@ -45,17 +45,19 @@ def open_level(
 @subkernel
 def triangle_taps(centre: float, spacing: float, radius: float, count: int, limit: int) -> Taps:
     """For means under triangles, the first at `centre`. What lies outside counts as zero."""
-    span = math.ceil(2 * radius)
-    taps, reach = min(span, limit), np.float32(radius)
+    taps, reach = min(math.ceil(2 * radius), limit), np.float32(radius)
     first, weights = np.empty(count, np.int64), np.empty((count, taps), np.float32)
     for i in range(count):
         middle = centre + i * spacing - 0.5
         low = math.floor(middle - radius) + 1
         first[i] = min(max(low, 0), limit - taps)
-        total, start = np.float32(0), np.float32(low - middle)
-        for tap in range(span):
-            total += max(reach - abs(start + np.float32(tap)), np.float32(0))
-        start, gain = np.float32(first[i] - middle), np.float32(1) / total
+        # The weights on either side of the middle are arithmetic series.
+        before, gap = math.floor(middle) - low + 1, middle - math.floor(middle)
+        after = math.ceil(middle + radius) - math.floor(middle) - 1
+        total = before * (radius - gap - (before - 1) / 2) + after * (
+            radius + gap - (after + 1) / 2
+        )
+        start, gain = np.float32(first[i] - middle), np.float32(1 / total)
         for tap in range(taps):
             weights[i, tap] = max(reach - abs(start + np.float32(tap)), np.float32(0)) * gain
     return first, weights

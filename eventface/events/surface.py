@@ -27,7 +27,7 @@ class Surface:
 
     def __init__(self, size: Size, window_us: int, *, keep_counts: bool = False) -> None:
         check_size(size)
-        self.size = size
+        self.size = size = (int(size[0]), int(size[1]))
         self.window_us = window_us
         self.denoiser = Denoiser(size)
         self.counts = Counts(size)

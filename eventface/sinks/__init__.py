@@ -59,8 +59,11 @@ class FileSink:
             self._sink = getattr(import_module(f"{__name__}.{module}"), name)(path, scene)
 
     def write(self, result: Result) -> None:
-        with naming(self._path):
+        try:
             self._sink.write(result)
+        except Exception:  # Entering `naming` for every window would cost more than the row.
+            with naming(self._path):
+                raise
 
     def close(self) -> None:
         with naming(self._path):

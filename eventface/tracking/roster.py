@@ -1,5 +1,6 @@
 """The tracks of one branch: which detection belongs to which, and which of them live on."""
 
+import functools
 import itertools
 import math
 
@@ -22,6 +23,11 @@ LEAST_VISIBLE, LEAST_VISIBLE_IN_DOUBT = 0.4, 0.75
 SMALLEST_SHARE = 0.65
 # Another box for the same face must be this much surer to take over.
 BETTER_BY = 1.0
+
+
+@functools.lru_cache(maxsize=8)
+def _whole(size: Size) -> np.ndarray:
+    return np.array([0.0, 0.0, *size])
 
 
 class Roster:
@@ -48,7 +54,7 @@ class Roster:
                 owner.move_to(log_odds, box, t_us)
 
     def prune(self, size: Size, t_us: int) -> None:
-        sensor = np.array([0.0, 0.0, *size])
+        sensor = _whole(size)
         kept: list[Track] = []
         # The sort is stable, so of two confirmed tracks on one face the elder stays.
         for track in sorted(self.tracks, key=lambda t: (not t.confirmed, not t.was_confirmed)):
