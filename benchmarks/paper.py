@@ -9,11 +9,11 @@ from benchmarks.common import DATA, chosen_parts, in_parallel, print_table
 from benchmarks.peers import ViolaJones
 from eventface import SensorSettings
 from eventface.dataset import Item, find_items
-from eventface.detection.judge import Judge
+from eventface.detection.judge import LastStage
 from eventface.detection.model import load_model
 from eventface.detection.paper import PaperJudge, count_patches
 from eventface.evaluation.takes import in_memory, take_of_item
-from eventface.events.features import PATCH, patches
+from eventface.events.features import patches
 from eventface.events.memory import still
 from eventface.training import paper
 from eventface.training.train import split_by_file
@@ -31,7 +31,7 @@ class Clip(NamedTuple):
 
 
 def _cut(item: Item) -> Clip:
-    clip, judge, viola_jones = Clip([], [], []), Judge(load_model().last_stage, PATCH), ViolaJones()
+    clip, judge, viola_jones = Clip([], [], []), LastStage(load_model().last_stage), ViolaJones()
     take = in_memory(take_of_item(item, SensorSettings()))
     for surface, places, is_face in paper.labelled_places(take, np.random.default_rng(0)):
         clip.samples.extend(map(paper.Sample, is_face, count_patches(surface, places)))

@@ -24,6 +24,8 @@ def subkernel(function: Function) -> Function:
 
     Each caller optimises a copy of its own. A run that compiles and a run from the cache use
     different copies, and their rows would differ if the copies rounded differently.
+
+    Pass it a constant as `int(CONSTANT)`, or it is compiled once more for that value.
     """
     return _cached(function, _OPTIONS | {"fastmath": False})
 

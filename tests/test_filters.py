@@ -10,7 +10,7 @@ from eventface.detection.cascade import Cascade, paired_filters, score_places
 from eventface.detection.correlate import correlate, find_peaks
 from eventface.detection.fft import Transform
 from eventface.detection.integer_layer import IntegerLayer
-from eventface.detection.judge import Judge
+from eventface.detection.judge import TWO_LOOKS_BONUS, UNSURE, Judge, LastStage
 from eventface.detection.model import load_model
 from eventface.detection.product import LARGEST_INPUT, add_product, in_pairs
 from eventface.events import features as cells
@@ -162,6 +162,20 @@ def test_the_shipped_layers_give_in_integers_what_they_learnt_in_floats(rng, dem
         expected = layers.activations(stage, cut)[-1][:, 0, 0, 0]
         assert expected.min() < 0 < expected.max()
         np.testing.assert_allclose(log_odds, expected, atol=0.1)
+
+
+def test_two_looks_give_a_mirror_image_the_mirrored_answer(rng, demo_events):
+    surface, stage = Surface((346, 260), 20_000), load_model().last_stage
+    list(surface.feed(demo_events))
+    places = rng.uniform((100, 60, 30), (250, 200, 130), (300, 3))
+    cut = cells.patches(surface.pyramid, places, cells.PATCH, cells.FACE_SHARE)
+    images = (cut, cut[:, :, ::-1].copy())
+    once = np.array([Judge(stage, cells.PATCH).outputs(image)[:, 0] for image in images])
+    both = ((once > UNSURE[0]) & (once < UNSURE[1])).all(0)
+    assert both.sum() > 3
+    straight, mirrored = (LastStage(stage).outputs(image)[both, :5] for image in images)
+    np.testing.assert_allclose(straight, mirrored * (1, -1, 1, 1, 1), atol=1e-4)
+    np.testing.assert_allclose(straight[:, 0], once.mean(0)[both] + TWO_LOOKS_BONUS, atol=1e-4)
 
 
 def test_boxes_survive_encoding(rng):

@@ -6,6 +6,7 @@ import json
 import re
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -335,3 +336,20 @@ def test_serve_names_a_port_that_is_taken():
         with start("serve", DEMO_RECORDING, "--port", port) as server:
             assert server.stderr.read().startswith(f"eventface: port {port}: ")
             assert server.wait(10) == 1
+
+
+def test_the_warm_up_leaves_no_kernel_to_load_in_a_live_run():
+    script = """
+import gc, numba, eventface
+from eventface.live.loop import warm_up
+
+def loaded():
+    kernels = [k for k in gc.get_objects() if type(k) is numba.core.registry.CPUDispatcher]
+    return {(k.__name__, s) for k in kernels for s in k.signatures}
+
+warm_up(eventface.Settings(), frames=False)
+before = loaded()
+list(eventface.detect(eventface.DEMO_RECORDING, eventface.Settings(branch="events", min_face=16)))
+assert "mirror" in dict(before) and loaded() == before, loaded() - before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

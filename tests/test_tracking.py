@@ -14,6 +14,8 @@ from eventface.events.memory import still
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
 from eventface.tracking.follower import Follower, follower_transform
+from eventface.tracking.roster import Roster
+from eventface.tracking.track import Track
 
 
 def finder_of(result, label):
@@ -37,6 +39,29 @@ def test_faces_of_any_size_are_found(size, height):
     windows = track_scene(lambda s: [sway(s, size[0] / 2, size[1] / 2, height)], 0.8, size)
     assert recall(windows) > 0.9
     assert len(ids_in(windows)) == 1
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "height", "is_kept"), [(10, 17, True), (10, 14, False), (2, 17, False)]
+)
+def test_only_a_confirmed_face_is_kept_below_the_smallest_size(log_odds, height, is_kept):
+    roster = Roster(30)
+    roster.adopt((np.array([log_odds]), np.array([[50.0, 50, 13, height]])), 0)
+    roster.prune(SIZE, 0)
+    assert len(roster.tracks) == is_kept
+
+
+@pytest.mark.parametrize(("sure_looks", "comes_back"), [(8, True), (1, False)])
+def test_a_hidden_face_of_full_standing_comes_back_on_a_fair_look(sure_looks, comes_back):
+    box = np.array([50.0, 50, 60, 80])
+    track = Track.begin(box.copy(), 10, 0)
+    for number, log_odds in enumerate([10] * sure_looks + [-5] * 8 + [2.5], 1):
+        was_shown = track.confirmed
+        track.feel(1.0, 40_000)
+        track.observe(log_odds, box, number * 40_000)
+        assert track.survives(number * 40_000)
+    assert not was_shown
+    assert track.confirmed == comes_back
 
 
 def test_several_faces_keep_their_own_ids():

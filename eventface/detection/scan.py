@@ -70,7 +70,7 @@ def best_places(found: Sequence[np.ndarray], most: int, known: np.ndarray = NO_B
 @kernel
 def _wanted_centres(table: np.ndarray, size: float) -> tuple[int, int, np.ndarray]:
     """The cell corners round which a face would hold an active tile: first column, row, mask."""
-    first_row, row_spans = _spans(table[:, -1], size / FACE_CELLS, 0.4 * size)
+    first_row, row_spans = _spans(table[:, -1].copy(), size / FACE_CELLS, 0.4 * size)
     first_column, column_spans = _spans(table[-1], size / FACE_CELLS, 0.3 * size)
     wanted = np.empty((len(column_spans), len(row_spans)), np.bool_)
     for row in range(len(row_spans)):

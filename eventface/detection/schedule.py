@@ -22,7 +22,7 @@ SWEEP_TURN_US = 120_000
 SCANS_PER_SECOND, SCANS_PER_SECOND_WHILE_TRACKING, SAVED_SCANS = 4.0, 1.0, 56.0
 FEWEST_CELLS_PER_SCAN = 24_000
 # An eager window takes no further turn after this much work, without and with a face in view.
-WINDOW_SCANS, WINDOW_SCANS_WHILE_TRACKING = 1.0, 0.1
+WINDOW_SCANS, WINDOW_SCANS_WHILE_TRACKING = 2.0, 0.1
 # If all tiles woke, they would be worth this many scans. No more than the last are kept in mind.
 NOVELTY_SCANS, MOST_INTEREST = 65.0, 28.0
 

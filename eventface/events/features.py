@@ -60,7 +60,7 @@ def cell_features(
     for first_row in range(0, strips * STRIP_CELLS, STRIP_CELLS):
         for phase in range(CELL):
             centre = top + first_row * cell_px + (phase - 0.5) * step
-            down = triangle_taps(centre * scale, cell_px * scale, radius, LANES, len(planes))
+            down = triangle_taps(centre * scale, cell_px * scale, radius, int(LANES), len(planes))
             cut_strip(planes, down, across, phases[phase])
         _pool(phases, sums, first_row)
     return _normalised(sums, strips * STRIP_CELLS)
@@ -190,7 +190,7 @@ def patches(pyramid: Pyramid, places: np.ndarray, side: int, face_share: float) 
         energy = simd.zeros(LANES)
         for y in range(0, side, LANES):
             centre = top + (y + 0.5) * step
-            down = triangle_taps(centre * scale, step * scale, radius, LANES, len(planes))
+            down = triangle_taps(centre * scale, step * scale, radius, int(LANES), len(planes))
             cut_strip(planes, down, across, strip)
             for at in range(0, strip.size, LANES):
                 values = simd.load(strip, at, LANES)
@@ -203,3 +203,15 @@ def patches(pyramid: Pyramid, places: np.ndarray, side: int, face_share: float) 
         for at in range(i * size, (i + 1) * size, LANES):
             simd.store(out, at, simd.load(out, at, LANES) * gain)
     return out.reshape(len(places), side, side, PLANES)
+
+
+@subkernel
+def mirror(images: np.ndarray) -> None:
+    """Swap left and right in what `patches` gave, in place."""
+    side = images.shape[2]
+    for line in range(0, images.size, side * PLANES):
+        for column in range(side // 2):
+            one, other = line + column * PLANES, line + (side - 1 - column) * PLANES
+            pixel = simd.load(images, one, PLANES)
+            simd.store(images, one, simd.load(images, other, PLANES))
+            simd.store(images, other, pixel)

@@ -47,7 +47,7 @@ class Follower:
 def _patch(pyramid: Pyramid, box: np.ndarray) -> np.ndarray:
     """The followed planes round a box, less their means, and faded out towards the edges."""
     patch = np.empty((len(PLANES_FOLLOWED), SIDE * SIDE), np.float32)
-    flat = patches(pyramid, places_of(box.reshape(1, 4)), np.int64(SIDE), FACE_SHARE).reshape(-1)
+    flat = patches(pyramid, places_of(box.reshape(1, 4)), int(SIDE), FACE_SHARE).reshape(-1)
     for channel, plane in enumerate(PLANES_FOLLOWED):
         values, total = patch[channel], np.float32(0)
         for i in range(SIDE * SIDE):

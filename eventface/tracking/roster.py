@@ -19,8 +19,9 @@ SAME_FACE_COVER = 0.6
 RETURN_IOU = 0.15
 # The share of a box that must lie on the sensor. A doubted face at the edge has walked out.
 LEAST_VISIBLE, LEAST_VISIBLE_IN_DOUBT = 0.4, 0.75
-# Faces are tracked down to this share of the smallest size that is searched for.
-SMALLEST_SHARE = 0.65
+# Faces are taken up down to the first share of the smallest size that is searched for, and kept
+# down to the second, so that one at the limit does not come and go.
+SMALLEST_NEW, SMALLEST_KEPT = 0.65, 0.5
 # Another box for the same face must be this much surer to take over.
 BETTER_BY = 1.0
 
@@ -33,7 +34,7 @@ def _whole(size: Size) -> np.ndarray:
 class Roster:
     def __init__(self, min_face: float) -> None:
         self.tracks: list[Track] = []
-        self._smallest = min_face * SMALLEST_SHARE
+        self._min_face = min_face
         self._ids = itertools.count(1)
 
     def adopt(self, found: Judged, t_us: int) -> None:
@@ -58,7 +59,8 @@ class Roster:
         kept: list[Track] = []
         # The sort is stable, so of two confirmed tracks on one face the elder stays.
         for track in sorted(self.tracks, key=lambda t: (not t.confirmed, not t.was_confirmed)):
-            if not track.survives(t_us) or track.box[3] < self._smallest:
+            smallest = self._min_face * (SMALLEST_KEPT if track.was_confirmed else SMALLEST_NEW)
+            if not track.survives(t_us) or track.box[3] < smallest:
                 continue
             is_sure = track.doubted_us is None
             if covered(track.box, sensor) < (LEAST_VISIBLE if is_sure else LEAST_VISIBLE_IN_DOUBT):

@@ -18,6 +18,8 @@ CERTAIN = 9.0
 STILL_A_FACE, HALF_HIDDEN = 1.0, -1.5
 # A track earns standing, from 0 to 1, in this many looks that are this sure.
 SURE, LOOKS_TO_STAND = 7.0, 6.0
+# With full standing, a hidden face is shown again after one look this good.
+RETURNING = 2.0
 MOVING_ACTIVITY = 0.015
 # A face cannot leave without making events. Fewer per pixel than this are a blink or noise.
 LEAVING_ACTIVITY = 0.25
@@ -134,6 +136,6 @@ class Track:
 
     def _confirm_if_proven(self) -> None:
         """A face of good standing that comes back needs little proof."""
-        needed = CONFIRMING_EVIDENCE * (1 - self.standing) - self.standing
+        needed = CONFIRMING_EVIDENCE * (1 - self.standing) + (RETURNING - NEUTRAL) * self.standing
         if self.log_odds >= CERTAIN or self._evidence >= needed:
             self.confirmed = self.was_confirmed = True

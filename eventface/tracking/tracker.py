@@ -8,10 +8,10 @@ from eventface.events.surface import Surface
 from eventface.results import Face
 from eventface.tracking.follower import Follower, follower_transform
 from eventface.tracking.roster import Roster
-from eventface.tracking.track import NEUTRAL, SURE
+from eventface.tracking.track import NEUTRAL, STILL_A_FACE, SURE, Track
 
 # Periods are times, not windows, so that short windows cost little and change little.
-LOOK_US, SURE_LOOK_US = 40_000, 80_000
+NEW_LOOK_US, LOOK_US, SURE_LOOK_US = 20_000, 40_000, 80_000
 SCAN_US = 20_000
 # A track is left where it is until its box has had this many events.
 FEWEST_EVENTS = 10
@@ -55,8 +55,7 @@ class Tracker:
                 continue
             if track.follower:
                 track.follower.follow(surface.pyramid, track.box)
-            is_sure = track.confirmed and track.log_odds >= SURE
-            if self._t_us - track.looked_us >= (SURE_LOOK_US if is_sure else LOOK_US):
+            if self._t_us - track.looked_us >= _look_period_us(track):
                 due.append(track)
         if due:
             judged = self._finder.check(surface, np.array([track.box for track in due]))
@@ -77,3 +76,10 @@ class Tracker:
             if track.was_confirmed and iou(track.box, box) >= VOUCHED_IOU:
                 track.reassure(self._t_us)
                 track.confirmed = True
+
+
+def _look_period_us(track: Track) -> int:
+    """A promising newcomer is looked at often, to confirm it soon."""
+    if track.confirmed and track.log_odds >= SURE:
+        return SURE_LOOK_US
+    return NEW_LOOK_US if not track.was_confirmed and track.log_odds > STILL_A_FACE else LOOK_US

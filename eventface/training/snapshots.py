@@ -6,9 +6,8 @@ from typing import Self
 import cv2
 import numpy as np
 
-from eventface import simd
 from eventface.events.counts import TILE
-from eventface.events.features import FACE_SHARE, patches
+from eventface.events.features import FACE_SHARE, mirror, patches
 from eventface.events.memory import CLIP, PLANES, UNSIGNED, Pyramid, still
 from eventface.events.regions import tile_span
 from eventface.events.surface import Surface
@@ -95,14 +94,10 @@ def _patch(
         for i in range(target.size):
             target[i] = decoded[source[i]]
     within = np.array([[x - left * TILE, y - top * TILE, size]])
-    patch = patches(still(planes), within, side, FACE_SHARE)[0]
-    for line in range(0, patch.size if mirrored else 0, side * PLANES):
-        for column in range(side // 2):
-            one, other = line + column * PLANES, line + (side - 1 - column) * PLANES
-            pixel = simd.load(patch, one, PLANES)
-            simd.store(patch, one, simd.load(patch, other, PLANES))
-            simd.store(patch, other, pixel)
-    return patch
+    images = patches(still(planes), within, side, FACE_SHARE)
+    if mirrored:
+        mirror(images)
+    return images[0]
 
 
 def random_sensor(rng: np.random.Generator) -> SensorSettings:
