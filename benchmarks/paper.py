@@ -13,8 +13,8 @@ from eventface.detection.judge import LastStage
 from eventface.detection.model import load_model
 from eventface.detection.paper import PaperJudge, count_patches
 from eventface.evaluation.takes import in_memory, take_of_item
-from eventface.events.features import patches
 from eventface.events.memory import still
+from eventface.events.patches import patches
 from eventface.training import paper
 from eventface.training.train import split_by_file
 

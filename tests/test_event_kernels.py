@@ -11,6 +11,7 @@ from eventface.events import denoise, features, memory, regions
 from eventface.events.arrays import as_events, join, select
 from eventface.events.counts import TILE, Counts
 from eventface.events.denoise import HEAT_PER_EVENT, TICK_US, Denoiser
+from eventface.events.patches import patches
 from eventface.events.resample import cut_strip, triangle_taps
 from eventface.events.surface import Surface
 
@@ -175,8 +176,8 @@ def test_a_patch_is_the_same_from_any_level_and_however_late_it_fades(planes, si
     pyramid.owed[:, memory.SECONDS] = 0.4
     picture = memory.picture(pyramid, 64, 48).astype(int)
     assert abs(picture - memory.picture(memory.still(faded), 64, 48)).max() <= 1
-    expected = features.patches(memory.still(faded), place, 32, 0.5)
-    error = features.patches(pyramid, place, 32, 0.5) - expected
+    expected = patches(memory.still(faded), place, 32, 0.5)
+    error = patches(pyramid, place, 32, 0.5) - expected
     assert error.std() < 0.1 * expected.std()
 
 
@@ -240,7 +241,7 @@ def test_patches_match_plain_version(planes):
     samples = plain_resample(planes, 30 - 32, 20 - 32, 2.0, 1.0, (32, 32))
     compressed = samples / np.sqrt(abs(samples) + 0.05)
     expected = compressed / (np.sqrt((compressed**2).mean()) + 0.1)
-    actual = features.patches(memory.still(planes), np.array([[30.0, 20, 32]]), 32, 0.5)
+    actual = patches(memory.still(planes), np.array([[30.0, 20, 32]]), 32, 0.5)
     np.testing.assert_allclose(actual[0], expected, atol=1e-4)
 
 

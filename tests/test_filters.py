@@ -14,6 +14,7 @@ from eventface.detection.judge import TWO_LOOKS_BONUS, UNSURE, Judge, LastStage
 from eventface.detection.model import load_model
 from eventface.detection.product import LARGEST_INPUT, add_product, in_pairs
 from eventface.events import features as cells
+from eventface.events import patches as squares
 from eventface.events.memory import still
 from eventface.events.surface import Surface
 
@@ -156,9 +157,9 @@ def test_the_shipped_layers_give_in_integers_what_they_learnt_in_floats(rng, dem
     surface, model = Surface((346, 260), 20_000), load_model()
     list(surface.feed(demo_events))
     places = rng.uniform((100, 60, 30), (250, 200, 130), (200, 3))
-    for stage, side in ((model.screen, cells.SCREEN_PATCH), (model.last_stage, cells.PATCH)):
+    for stage, side in ((model.screen, squares.SCREEN_PATCH), (model.last_stage, squares.PATCH)):
         log_odds, _ = Judge(stage, side)(surface, places)
-        cut = cells.patches(surface.pyramid, places, side, cells.FACE_SHARE)
+        cut = squares.patches(surface.pyramid, places, side, squares.FACE_SHARE)
         expected = layers.activations(stage, cut)[-1][:, 0, 0, 0]
         assert expected.min() < 0 < expected.max()
         np.testing.assert_allclose(log_odds, expected, atol=0.1)
@@ -168,9 +169,9 @@ def test_two_looks_give_a_mirror_image_the_mirrored_answer(rng, demo_events):
     surface, stage = Surface((346, 260), 20_000), load_model().last_stage
     list(surface.feed(demo_events))
     places = rng.uniform((100, 60, 30), (250, 200, 130), (300, 3))
-    cut = cells.patches(surface.pyramid, places, cells.PATCH, cells.FACE_SHARE)
+    cut = squares.patches(surface.pyramid, places, squares.PATCH, squares.FACE_SHARE)
     images = (cut, cut[:, :, ::-1].copy())
-    once = np.array([Judge(stage, cells.PATCH).outputs(image)[:, 0] for image in images])
+    once = np.array([Judge(stage, squares.PATCH).outputs(image)[:, 0] for image in images])
     both = ((once > UNSURE[0]) & (once < UNSURE[1])).all(0)
     assert both.sum() > 3
     straight, mirrored = (LastStage(stage).outputs(image)[both, :5] for image in images)
@@ -189,8 +190,9 @@ def test_overlaps_and_suppression():
     found = np.array([[0, 0, 10, 10], [5, 0, 10, 10], [2, 2, 4, 4], [50, 50, 9, 9]], float)
     assert boxes.iou_matrix(found[:1], found)[0] == pytest.approx([1, 1 / 3, 0.16, 0])
     assert boxes.covered(found[0], found[2]) == 1
-    assert boxes.suppress(found, np.array([1, 0, 3, 2]), 0.3, 9).tolist() == [1, 3, 2]
-    assert boxes.suppress(found, np.array([1, 0, 3, 2]), 0.3, 2).tolist() == [1, 3]
+    scores = np.array([3.0, 4, 1, 2])
+    assert boxes.best_new(found, scores, 0.0, 9, found[:0], 0.3).tolist() == [1, 3, 2]
+    assert boxes.best_new(found, scores, 0.0, 2, found[:0], 0.3).tolist() == [1, 3]
 
 
 def test_parts_of_a_known_face_and_repeats_are_not_new():
@@ -207,8 +209,8 @@ def test_parts_of_a_known_face_and_repeats_are_not_new():
         float,
     )
     scores = np.array([9.0, 8, 6, 7, 1, -3])
-    assert boxes.best_new(found, scores, 0.0, 9, known).tolist() == [3, 4]
-    assert boxes.best_new(found, scores, -9.0, 3, known[:0]).tolist() == [0, 1, 3]
+    assert boxes.best_new(found, scores, 0.0, 9, known, 0.4).tolist() == [3, 4]
+    assert boxes.best_new(found, scores, -9.0, 3, known[:0], 0.4).tolist() == [0, 1, 3]
 
 
 def test_scales_reach_from_the_smallest_face_to_the_whole_sensor():

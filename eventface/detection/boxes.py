@@ -60,24 +60,13 @@ def iou_matrix(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @subkernel
-def suppress(boxes: np.ndarray, best_first: np.ndarray, max_iou: float, most: int) -> np.ndarray:
-    """Indices of up to `most` boxes, each overlapping no better one by more than `max_iou`."""
-    kept, count = np.empty(most, np.int64), 0
-    for candidate in best_first:
-        if count == most:
-            break
-        for other in kept[:count]:
-            if iou(boxes[candidate], boxes[other]) > max_iou:
-                break
-        else:
-            kept[count] = candidate
-            count += 1
-    return kept[:count]
-
-
-@kernel
 def best_new(
-    boxes: np.ndarray, scores: np.ndarray, lowest: float, most: int, known: np.ndarray
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    lowest: float,
+    most: int,
+    known: np.ndarray,
+    same_iou: float,
 ) -> np.ndarray:
     """Indices of up to `most` distinct boxes, best first, that are no part of a `known` one."""
     left, kept, count = scores.copy(), np.empty(most, np.int64), 0
@@ -86,9 +75,9 @@ def best_new(
         box, left[best], is_new = boxes[best], lowest, True
         for i in range(len(known)):
             is_new &= _shared_area(box, known[i]) <= PART_SHARE * box[2] * box[3]
-            is_new &= iou(box, known[i]) <= SAME_PLACE_IOU
+            is_new &= iou(box, known[i]) <= same_iou
         for i in range(count):
-            is_new &= iou(box, boxes[kept[i]]) <= SAME_PLACE_IOU
+            is_new &= iou(box, boxes[kept[i]]) <= same_iou
         kept[count] = best
         count += is_new
     return kept[:count]

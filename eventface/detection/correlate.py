@@ -53,18 +53,8 @@ def correlate(weights: np.ndarray, features: np.ndarray, wanted: np.ndarray) -> 
             column = x - WINDOW_CELLS + 1
             if column >= begun:
                 simd.store(response, (column + 1) * response.shape[1] + top + 1, simd.floats(s9))
-            s0, s1, s2, s3, s4, s5, s6, s7, s8, s9 = (
-                simd.integer_zeros(NATIVE),
-                s0,
-                s1,
-                s2,
-                s3,
-                s4,
-                s5,
-                s6,
-                s7,
-                s8,
-            )
+            s9, s8, s7, s6, s5, s4, s3, s2, s1 = s8, s7, s6, s5, s4, s3, s2, s1, s0
+            s0 = simd.integer_zeros(NATIVE)
     response[:, rows + 1] = _NOTHING
     return response
 
@@ -75,12 +65,8 @@ def find_peaks(response: np.ndarray, wanted: np.ndarray, lowest: float, pitch: i
     peaks, count = np.empty(wanted.size + 1, np.uint64), 0
     is_peak, floor = np.empty(wanted.shape[1], np.bool_), np.float32(lowest)
     for column in range(len(wanted)):
-        before, here, after, asked = (
-            response[column],
-            response[column + 1],
-            response[column + 2],
-            wanted[column],
-        )
+        before, here, after = response[column], response[column + 1], response[column + 2]
+        asked = wanted[column]
         for row in range(len(asked)):
             rival = max(before[row + 1], after[row + 1], here[row], here[row + 2], floor)
             is_peak[row] = asked[row] & (here[row + 1] >= rival)

@@ -5,14 +5,14 @@ from typing import Protocol
 
 import numpy as np
 
-from eventface.detection.boxes import NO_BOXES, best_new, places_of
+from eventface.detection.boxes import NO_BOXES, SAME_PLACE_IOU, best_new, places_of
 from eventface.detection.judge import Judge, LastStage
 from eventface.detection.model import Model
 from eventface.detection.paper import PaperFilters, PaperJudge
 from eventface.detection.scan import Scanner, best_places
 from eventface.detection.schedule import Schedule
 from eventface.events.arrays import Size
-from eventface.events.features import SCREEN_PATCH
+from eventface.events.patches import SCREEN_PATCH
 from eventface.events.surface import Surface
 
 # The screen sees so many proposals, and passes on so many: in a sweep, and on a full budget. A
@@ -79,4 +79,4 @@ class CascadeFinder:
         self._schedule.charge(SCREEN_CELLS * len(places))
         log_odds, boxes = self._screen(surface, places)
         lowest = PASS_WHEN_EAGER if wealth else PASS_IN_SWEEP
-        return boxes[best_new(boxes, log_odds, lowest, passed_on, known)]
+        return boxes[best_new(boxes, log_odds, lowest, passed_on, known, SAME_PLACE_IOU)]

@@ -42,10 +42,8 @@ def _correlate(
     lowest = 0.0 if rectify else -1e30
     for sample in range(count):
         for lane in range(0, bias.size, LANES):
-            worth, offset = (
-                simd.load(units, lane, LANES) * sample_units[sample],
-                simd.load(bias, lane, LANES),
-            )
+            worth = simd.load(units, lane, LANES) * sample_units[sample]
+            offset = simd.load(bias, lane, LANES)
             for position in range(sample * positions, (sample + 1) * positions):
                 at = position * bias.size + lane
                 values = simd.floats(simd.load(sums, at, LANES)) * worth + offset

@@ -6,7 +6,7 @@ import numpy as np
 
 from eventface.detection.integer_layer import IntegerLayer
 from eventface.detection.layers import Layer, decode_boxes
-from eventface.events.features import FACE_SHARE, PATCH, mirror, patches
+from eventface.events.patches import FACE_SHARE, PATCH, mirror, patches
 from eventface.events.surface import Surface
 
 # Between these log-odds, the last stage looks at the mirror image too. The mean of two looks is

@@ -11,8 +11,9 @@ from eventface.archive import checked_floats, reading_archive, save_archive
 from eventface.detection.cascade import Cascade
 from eventface.detection.layers import Layer
 from eventface.detection.paper import SPECTRUM_SHAPE, PaperFilters
-from eventface.events.features import CHANNELS, PATCH, SCREEN_PATCH, WINDOW_CELLS
+from eventface.events.features import CHANNELS, WINDOW_CELLS
 from eventface.events.memory import PLANES
+from eventface.events.patches import PATCH, SCREEN_PATCH
 from eventface.settings import Frozen
 from eventface.simd import LANES
 

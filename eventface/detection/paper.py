@@ -7,8 +7,8 @@ import numpy as np
 from eventface.detection.boxes import boxes_of
 from eventface.detection.fft import Transform
 from eventface.detection.kcf import linear_response
-from eventface.events.features import patches
 from eventface.events.memory import still
+from eventface.events.patches import patches
 from eventface.events.surface import Surface
 
 SIDE, FACE_SHARE = 48, 0.75

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.detection.boxes import FACE_ASPECT, NO_BOXES, best_new, boxes_of
+from eventface.detection.boxes import FACE_ASPECT, NO_BOXES, SAME_PLACE_IOU, best_new, boxes_of
 from eventface.detection.cascade import Cascade, paired_filters, score_places
 from eventface.detection.correlate import correlate, find_peaks
 from eventface.events.arrays import Size
@@ -64,7 +64,8 @@ class Scanner:
 def best_places(found: Sequence[np.ndarray], most: int, known: np.ndarray = NO_BOXES) -> np.ndarray:
     """Up to `most` distinct places from a scan, best first, that lie on no `known` box."""
     places = np.concatenate([NO_BOXES, *found])
-    return places[best_new(boxes_of(places), places[:, 3].copy(), -1e30, most, known), :3]
+    boxes, scores = boxes_of(places), places[:, 3].copy()
+    return places[best_new(boxes, scores, -np.inf, most, known, SAME_PLACE_IOU), :3]
 
 
 @kernel

@@ -26,6 +26,7 @@ BLOCK, QUIET_QUANTILE, QUIET_SIGMAS = 16, 0.2, 0.84
 # The cost of an event is its cache misses, so the state is packed. A pixel's heat is a fading
 # count of its events, in these units, and it is odd when the pixel is hot.
 HEAT_PER_EVENT = 256
+_HOT_HEAT = HOT_EVENTS * HEAT_PER_EVENT
 # Times are 16 bits of these ticks, and wrap round in 17 s. Reviews keep ages to about OLDEST.
 TICK_US, OLDEST = 256, 2**14
 # The state of a larger sensor is worth fetching a few events ahead.
@@ -139,22 +140,15 @@ def _hot_pixels(heat: np.ndarray) -> np.ndarray:
         length, warmest, count = min(_STRETCH, below.size - 2 - start), np.uint32(0), np.uint32(0)
         for i in range(length):
             warmest = max(warmest, here[index(start + i + 1)])
-        for i in range(length if warmest >= HOT_EVENTS * HEAT_PER_EVENT else 0):
-            left, own, right = (
-                here[index(start + i)],
-                here[index(start + i + 1)],
-                here[index(start + i + 2)],
-            )
+        for i in range(length if warmest >= _HOT_HEAT else 0):
+            left, right = here[index(start + i)], here[index(start + i + 2)]
             first, second = max(left, right), min(left, right)
             for dx in range(3):
                 over, under = above[index(start + i + dx)], below[index(start + i + dx)]
-                first, second = (
-                    max(first, over, under),
-                    max(second, min(over, under), min(first, max(over, under))),
-                )
-            is_hot[i] = (own >= HOT_EVENTS * HEAT_PER_EVENT) & (
-                np.uint32(own // HOT_RATIO) >= second
-            )
+                second = max(second, min(over, under), min(first, max(over, under)))
+                first = max(first, over, under)
+            own = here[index(start + i + 1)]
+            is_hot[i] = (own >= _HOT_HEAT) & (np.uint32(own // HOT_RATIO) >= second)
             count = np.uint32(count + is_hot[i])
         for i in range(length if count else 0):
             if is_hot[i]:
@@ -168,10 +162,8 @@ def _block_means(heat: np.ndarray, hot_pixels: np.ndarray) -> np.ndarray:
     """Events per pixel in each whole block, without those of the hot pixels."""
     height, width = min(BLOCK, heat.shape[0] - 2), min(BLOCK, heat.shape[1] - 2)
     rows, columns = (heat.shape[0] - 2) // height, (heat.shape[1] - 2) // width
-    sums, means = (
-        np.zeros((rows + 1, heat.shape[1]), np.float32),
-        np.zeros(rows * columns, np.float32),
-    )
+    sums = np.zeros((rows + 1, heat.shape[1]), np.float32)
+    means = np.empty(rows * columns, np.float32)
     for y in range(rows * height):
         line, totals = heat[y + 1], sums[y // height]
         for x in range(len(line)):
@@ -189,6 +181,7 @@ def _block_means(heat: np.ndarray, hot_pixels: np.ndarray) -> np.ndarray:
 
 @kernel
 def _age(times: np.ndarray, now: int, heat: np.ndarray, hot_pixels: np.ndarray) -> None:
+    """Keep old times from wrapping round, cool every pixel, and flag the hot ones."""
     heats = heat.reshape(-1)
     for i in range(times.size):
         times[i] = now - min(np.int16(now - times[i]), np.int16(OLDEST))

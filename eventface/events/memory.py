@@ -105,6 +105,7 @@ def remember(
             owed_events[i] += events[i]
             owed_seconds[i] += np.float32(seconds)
     rows, columns = touched.shape
+    full_pitch, half_pitch, quarter_pitch = full[0].size, half[0].size, quarter[0].size
     for row in range(rows):
         for column in range(columns):
             tile = np.uint64(row * columns + column)
@@ -114,29 +115,21 @@ def remember(
             # Events arrive throughout the window, so the early ones have faded too.
             gain = 1.0 / (1.0 + _fade(events[tile], seconds) * 0.5)
             signed = gain * simd.load(_WITH_SIGN, 0, PLANES)
-            how, cell, pair = (
-                (kept, signed, gain - signed),
-                np.int64(tile) * TILE_CELLS,
-                simd.zeros(_HALF_ROW),
-            )
+            how, cell = (kept, signed, gain - signed), np.int64(tile) * TILE_CELLS
+            pair = simd.zeros(_HALF_ROW)
             for y in range(TILE // 2):
                 off = simd.load(counts, cell + y * _TWO_ROWS, _TWO_ROWS)
                 net = simd.load(counts, cell + y * _TWO_ROWS + _TILE_PIXELS, _TWO_ROWS) - off
-                at = ((row * TILE + 2 * y) * full.shape[1] + column * TILE) * PLANES
+                at = (row * TILE + 2 * y) * full_pitch + column * _TILE_ROW
                 upper = _updated(simd.load(full, at, _TILE_ROW), _upper_row(net), how)
+                lower = _updated(simd.load(full, at + full_pitch, _TILE_ROW), _lower_row(net), how)
                 simd.store(full, at, upper)
-                at += full.shape[1] * PLANES
-                lower = _updated(simd.load(full, at, _TILE_ROW), _lower_row(net), how)
-                simd.store(full, at, lower)
+                simd.store(full, at + full_pitch, lower)
                 means = (_even(upper + lower) + _odd(upper + lower)) * 0.25
-                simd.store(
-                    half, (row * TILE // 2 + y) * half.shape[1] * PLANES + column * _HALF_ROW, means
-                )
+                simd.store(half, (row * TILE // 2 + y) * half_pitch + column * _HALF_ROW, means)
                 pair += means
                 if y % 2:
-                    at = (row * TILE // 4 + y // 2) * quarter.shape[
-                        1
-                    ] * PLANES + column * _QUARTER_ROW
+                    at = (row * TILE // 4 + y // 2) * quarter_pitch + column * _QUARTER_ROW
                     simd.store(quarter, at, (_even_of_half(pair) + _odd_of_half(pair)) * 0.25)
                     pair = simd.zeros(_HALF_ROW)
             for offset in range(TILE_CELLS):

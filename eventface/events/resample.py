@@ -54,9 +54,8 @@ def triangle_taps(centre: float, spacing: float, radius: float, count: int, limi
         # The weights on either side of the middle are arithmetic series.
         before, gap = math.floor(middle) - low + 1, middle - math.floor(middle)
         after = math.ceil(middle + radius) - math.floor(middle) - 1
-        total = before * (radius - gap - (before - 1) / 2) + after * (
-            radius + gap - (after + 1) / 2
-        )
+        total = before * (radius - gap - (before - 1) / 2)
+        total += after * (radius + gap - (after + 1) / 2)
         start, gain = np.float32(first[i] - middle), np.float32(1 / total)
         for tap in range(taps):
             weights[i, tap] = max(reach - abs(start + np.float32(tap)), np.float32(0)) * gain

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from eventface.detection.boxes import suppress
+from eventface.detection.boxes import best_new
 from eventface.detection.finder import Judged
 from eventface.detection.layers import decode_boxes
 from eventface.frames.backbone import Backbone
@@ -91,7 +91,7 @@ def read_outputs(
     """The best distinct faces in a map of the last stage, whose input began at (left, top)."""
     rows, columns = np.nonzero(outputs[:, :, 0] >= lowest + CAUTION)
     log_odds, boxes = _decode(outputs, rows, columns, left, top, step)
-    kept = suppress(boxes, np.argsort(-log_odds), SAME_FACE_IOU, most)
+    kept = best_new(boxes, log_odds, -np.inf, most, boxes[:0], SAME_FACE_IOU)
     return log_odds[kept], boxes[kept]
 
 

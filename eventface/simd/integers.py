@@ -1,4 +1,4 @@
-"""Arithmetic on 16-bit integers."""
+"""Multiplying and comparing, in 16-bit integers above all."""
 
 from typing import Any
 

@@ -7,8 +7,8 @@ import numpy as np
 from eventface.detection.boxes import FACE_ASPECT, places_of
 from eventface.detection.fft import Transform
 from eventface.detection.kcf import KernelFilter, peak_shift
-from eventface.events.features import patches
 from eventface.events.memory import PLANES, RECENT_UNSIGNED, UNSIGNED, Pyramid
+from eventface.events.patches import patches
 from eventface.jit import kernel
 
 SIDE, FACE_SHARE = 32, 0.5

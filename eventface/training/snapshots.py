@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from eventface.events.counts import TILE
-from eventface.events.features import FACE_SHARE, mirror, patches
 from eventface.events.memory import CLIP, PLANES, UNSIGNED, Pyramid, still
+from eventface.events.patches import FACE_SHARE, mirror, patches
 from eventface.events.regions import tile_span
 from eventface.events.surface import Surface
 from eventface.jit import kernel

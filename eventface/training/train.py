@@ -16,8 +16,8 @@ from eventface.detection.paper import PaperFilters
 from eventface.errors import EventfaceError
 from eventface.evaluation.evaluate import Evaluation, evaluate_items
 from eventface.evaluation.takes import in_memory, take_of_item
-from eventface.events.features import PATCH, SCREEN_PATCH
 from eventface.events.memory import PLANES
+from eventface.events.patches import PATCH, SCREEN_PATCH
 from eventface.frames.backbone import Backbone
 from eventface.outputs import check_outputs, whole_file
 from eventface.progress import Progress, silent

@@ -1,0 +1,65 @@
+"""What the layers and the follower read: squares of the surface round a place.
+
+A *place* is (centre x, centre y, size), where size is the height of an upright face there.
+"""
+
+import math
+
+import numpy as np
+
+from eventface import simd
+from eventface.events.memory import PLANES, Pyramid
+from eventface.events.resample import COLUMN, cut_strip, open_level, triangle_taps
+from eventface.jit import subkernel
+from eventface.simd import LANES
+
+PATCH, SCREEN_PATCH = 48, 32
+"""Samples along the side of a patch, for the last stage and for the screen."""
+FACE_SHARE = 7 / 12
+"""The face's height in a patch. The rest shows hair and shoulders, all there is of a slow head."""
+
+
+@subkernel
+def patches(pyramid: Pyramid, places: np.ndarray, side: int, face_share: float) -> np.ndarray:
+    """[place, y, x, plane] squares of `side` samples, this share of which is the face's height.
+
+    `side` is a multiple of LANES. Values are compressed by a signed square root, then scaled to
+    about unit size.
+    """
+    size, pitch = side * side * PLANES, side * PLANES
+    out, strip = simd.empty(len(places) * size), simd.empty(side * COLUMN)
+    for i in range(len(places)):
+        step = places[i, 2] / (side * face_share)
+        left, top = places[i, 0] - step * side / 2, places[i, 1] - step * side / 2
+        planes, scale, radius = open_level(pyramid, left, top, step * side, step * side, step)
+        across = triangle_taps(
+            (left + step / 2) * scale, step * scale, radius, side, planes.shape[1]
+        )
+        energy = simd.zeros(LANES)
+        for y in range(0, side, LANES):
+            centre = top + (y + 0.5) * step
+            down = triangle_taps(centre * scale, step * scale, radius, int(LANES), len(planes))
+            cut_strip(planes, down, across, strip)
+            for at in range(0, strip.size, LANES):
+                values = simd.load(strip, at, LANES)
+                values = values / math.sqrt(abs(values) + 0.05)
+                energy += values * values
+                simd.store(strip, at, values)
+            for x in range(0, pitch, LANES):
+                simd.transpose(strip, x * LANES, LANES, out, i * size + y * pitch + x, pitch)
+        gain = 1 / (math.sqrt(simd.total(energy) / size) + 0.1)
+        for at in range(i * size, (i + 1) * size, LANES):
+            simd.store(out, at, simd.load(out, at, LANES) * gain)
+    return out.reshape(len(places), side, side, PLANES)
+
+
+@subkernel
+def mirror(images: np.ndarray) -> None:
+    """Swap left and right in what `patches` gave, in place."""
+    side = images.shape[2]
+    for line in range(0, images.size, side * PLANES):
+        for column in range(side // 2):
+            one, other = line + column * PLANES, line + (side - 1 - column) * PLANES
+            pixel = simd.load(images, one, PLANES)
+            simd.store(images, one, simd.load(images, other, PLANES))
+            simd.store(images, other, pixel)
