@@ -105,8 +105,8 @@ def sift(events: tuple, first: int, cells: np.ndarray, state: State, scratch: np
     pixels, places, ticks, is_good = scratch[0], scratch[1], scratch[2], scratch[3]
     for i in range(cells.size):
         event = index(first + i)
-        pixel = (narrow(ys[event]) + 1) * pitch + narrow(xs[event]) + 1
-        pixels[i], places[i] = pixel, pixel + on[event] * heat.size
+        at = narrow(narrow(narrow(ys[event]) * narrow(pitch)) + narrow(xs[event] + pitch + 1))
+        pixels[i], places[i] = at, at + (narrow(heat.size) if on[event] else narrow(0))
         ticks[i] = index(t_us[event] - origin_us) // index(TICK_US)
     for i in range(cells.size):
         if heat.size > _CACHED_PIXELS:
@@ -114,15 +114,14 @@ def sift(events: tuple, first: int, cells: np.ndarray, state: State, scratch: np
             simd.prefetch(heats, pixels[later])
             for row in (-pitch, 0, pitch):
                 simd.prefetch(times, places[later] + row)
-        is_good[i] = False
-        if cells[i] < 0:
-            continue
-        warmth = heats[pixels[i]]
-        heats[pixels[i]] = warmth + HEAT_PER_EVENT
-        if warmth & 1:
-            continue
-        is_good[i] = simd.ring_holds(times, places[i], pitch, ticks[i] - support, 2 * support)
-        times[places[i]] = ticks[i]
+        pixel, place, now, is_supported = pixels[i], places[i], ticks[i], False
+        if cells[i] >= 0:
+            warmth = heats[pixel]
+            heats[pixel] = warmth + HEAT_PER_EVENT
+            if not warmth & 1:
+                is_supported = simd.ring_holds(times, place, pitch, now - support, 2 * support)
+                times[place] = now
+        is_good[i] = is_supported
     kept = 0
     for i in range(cells.size):
         cells[index(kept)] = cells[i]
