@@ -1,5 +1,6 @@
 """Detecting from a live feed: reading overlaps detection, and windows close by the wall clock."""
 
+import gc
 import itertools
 import threading
 import time
@@ -37,6 +38,8 @@ def warm_up(settings: Settings, *, frames: bool) -> None:
         from eventface.frames.cropper import Cropper
 
         Cropper().warm_up()
+    # All that loading leaves a full collection due, which would stall the stream for 50 ms or more.
+    gc.collect()
 
 
 class LiveLoop:
