@@ -81,6 +81,8 @@ def test_a_face_that_holds_still_for_ten_seconds_keeps_its_track(noise_hz):
         lambda s: [sway(min(s, 0.7) + max(s - 10.7, 0))], 11.5, shot_noise_hz=noise_hz
     )
     assert recall(windows) == 1
+    stopped, rested = (windows[index][0].faces[0].box for index in (150, 530))
+    assert iou(stopped, rested) > 0.8
     assert len(ids_in(windows)) == 1
 
 
@@ -132,7 +134,10 @@ def test_the_kcf_alone_follows_a_face():
     planes, box = planes_with_head_at(150, 120)
     follower = Follower(follower_transform(), planes, box)
     planes, moved = planes_with_head_at(161, 113)
-    follower.follow(planes, box)
+    before = box.copy()
+    follower.follow(planes, box, 0.002)
+    np.testing.assert_array_equal(box, before, "noise alone cannot have moved it so far")
+    follower.follow(planes, box, 0.1)
     np.testing.assert_allclose(box, moved, atol=2)
 
 

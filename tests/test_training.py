@@ -109,7 +109,7 @@ def test_the_shipped_model_learns_the_boxes_of_a_users_recordings(tmp_path):
         shots = scene(lambda s, n=number: [sway(s + n, height=80 + 5 * n)], 1.5)
         save_recording(shots, tmp_path / f"{number}.aedat4", SensorSettings(seed=number))
         widen(tmp_path / f"{number}.aedat4")
-    settings = TrainingSettings(start_from="default", scenes=60, steps=120)
+    settings = TrainingSettings(start_from="default", scenes=60, steps=300)
     after = eventface.train([tmp_path], tmp_path / "m.npz", settings)
     before = eventface.evaluate([run.take.name for run in after.runs])
     assert after.figures.ap50_95 > before.figures.ap50_95 + 0.1

@@ -17,6 +17,8 @@ PLANES_FOLLOWED = (UNSIGNED, RECENT_UNSIGNED)
 PEAK_SIGMA, REGULARISATION, LEARNING_RATE = 1.2, 1e-2, 0.6
 # Below this response the filter has lost the face, and its peak is chance.
 WEAKEST_PEAK = 0.25
+# A face cannot move far on few events: at most this many samples for an event per pixel.
+SHIFT_PER_ACTIVITY = 150.0
 
 _TAPER = np.outer(np.hanning(SIDE), np.hanning(SIDE)).astype(np.float32).ravel()
 
@@ -31,13 +33,13 @@ class Follower:
         self._filter = KernelFilter(transform, PEAK_SIGMA, REGULARISATION)
         self._filter.learn(_patch(pyramid, box), 1.0)
 
-    def learn(self, pyramid: Pyramid, box: np.ndarray) -> None:
-        self._filter.learn(_patch(pyramid, box), LEARNING_RATE)
+    def learn(self, pyramid: Pyramid, box: np.ndarray, weight: float) -> None:
+        self._filter.learn(_patch(pyramid, box), LEARNING_RATE * weight)
 
-    def follow(self, pyramid: Pyramid, box: np.ndarray) -> None:
-        """Move `box` to where the face has gone."""
+    def follow(self, pyramid: Pyramid, box: np.ndarray, activity: float) -> None:
+        """Move `box` to where the face has gone, after so many events per pixel on it."""
         x, y, peak = peak_shift(self._filter.respond(_patch(pyramid, box)))
-        if peak >= WEAKEST_PEAK:
+        if peak >= WEAKEST_PEAK and math.hypot(x, y) <= SHIFT_PER_ACTIVITY * activity + 0.5:
             step = math.sqrt(box[2] * box[3] / FACE_ASPECT) / (SIDE * FACE_SHARE)
             box[0] += x * step
             box[1] += y * step

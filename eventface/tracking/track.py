@@ -33,6 +33,9 @@ TENTATIVE_US, HIDDEN_US = 400_000, 3_000_000
 # them half as far. A half-hidden face gives poor boxes.
 CENTRE_GAIN, SIZE_GAIN = 0.7, 0.35
 TRUSTED_CENTRE, TRUSTED_SIZE = 0.0, 4.5
+# A look after fewer events per pixel than this moves the box and teaches the follower less, or both
+# would drift as a still face fades into the noise.
+NEWS_ACTIVITY = 0.01
 # A new face becomes clearer as its events gather, so its last look counts for more.
 LEVEL_GAIN, NEW_LEVEL_GAIN = 0.35, 0.8
 # The score is a sigmoid of the level, with full standing worth this much, over this spread.
@@ -60,6 +63,8 @@ class Track:
     standing: float = 0.0
     fresh_activity: float = 0.0
     """Events per pixel since the last look."""
+    news: float = 1.0
+    """From 0 to 1: how much had happened before the last look."""
     unexplained: float = 0.0
     """Events per pixel since it last looked like a face."""
     doubted_us: int | None = None
@@ -98,6 +103,7 @@ class Track:
             log_odds - self.level
         )
         self.standing = min(self.standing + weight * (log_odds >= SURE) / LOOKS_TO_STAND, 1)
+        self.news = min(activity / NEWS_ACTIVITY, 1)
         self._move_towards(box)
         if log_odds > STILL_A_FACE:
             self.reassure(t_us)
@@ -128,8 +134,8 @@ class Track:
     def _move_towards(self, box: np.ndarray) -> None:
         centre_gain = size_gain = 1.0
         if self.was_confirmed:
-            centre_gain = CENTRE_GAIN * _sigmoid(self.log_odds - TRUSTED_CENTRE)
-            size_gain = SIZE_GAIN * _sigmoid(self.log_odds - TRUSTED_SIZE)
+            centre_gain = self.news * CENTRE_GAIN * _sigmoid(self.log_odds - TRUSTED_CENTRE)
+            size_gain = self.news * SIZE_GAIN * _sigmoid(self.log_odds - TRUSTED_SIZE)
         change = box - self.box
         self.box[:2] += change[:2] * centre_gain + change[2:] * ((centre_gain - size_gain) / 2)
         self.box[2:] += change[2:] * size_gain

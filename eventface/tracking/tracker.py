@@ -54,7 +54,7 @@ class Tracker:
             if track.fresh_activity * w * h < FEWEST_EVENTS:
                 continue
             if track.follower:
-                track.follower.follow(surface.pyramid, track.box)
+                track.follower.follow(surface.pyramid, track.box, track.fresh_activity)
             if self._t_us - track.looked_us >= _look_period_us(track):
                 due.append(track)
         if due:
@@ -62,7 +62,7 @@ class Tracker:
             for track, log_odds, box in zip(due, *judged, strict=True):
                 track.observe(float(log_odds), box, self._t_us)
                 if track.follower:
-                    track.follower.learn(surface.pyramid, track.box)
+                    track.follower.learn(surface.pyramid, track.box, track.news)
 
     def scan(self, surface: Surface) -> None:
         known = [t.box for t in self._roster.tracks if t.confirmed and t.log_odds > NEUTRAL]
