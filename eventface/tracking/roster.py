@@ -49,7 +49,7 @@ class Roster:
             owner = self._owner_of(box)
             if owner is None:
                 self.tracks.append(Track.begin(box, log_odds, t_us))
-            elif log_odds > max(
+            elif not owner.is_resting and log_odds > max(
                 owner.log_odds + BETTER_BY, NEUTRAL if owner.was_confirmed else -math.inf
             ):
                 owner.move_to(log_odds, box, t_us)
@@ -68,7 +68,7 @@ class Roster:
             rival = next((k for k in kept if covered(k.box, track.box) > SAME_FACE_COVER), None)
             if rival is None:
                 kept.append(track)
-            elif track.log_odds > max(rival.log_odds + BETTER_BY, NEUTRAL):
+            elif not rival.is_resting and track.log_odds > max(rival.log_odds + BETTER_BY, NEUTRAL):
                 rival.move_to(track.log_odds, track.box, t_us)
         self.tracks = kept
 

@@ -83,6 +83,11 @@ class Track:
         return 0.5 + 0.5 * belief if self.confirmed else 0.499 * belief
 
     @property
+    def is_resting(self) -> bool:
+        """Its box is from when it last moved, and better than any that a faded surface gives."""
+        return self.confirmed and self.news < 0.5 and self.fresh_activity < NEWS_ACTIVITY / 2
+
+    @property
     def _evidence(self) -> float:
         return self._earlier_evidence + self._last_weight * (self.log_odds - NEUTRAL)
 
