@@ -20,7 +20,8 @@ from eventface.frames import glimpse, method
 from eventface.frames.cropper import Cropper
 from eventface.results import Frame
 from eventface.sinks.movie import Movie
-from eventface.sources.video import letterbox, read_video
+from eventface.sources.pictures import letterbox
+from eventface.sources.video import read_video
 
 OURS, RAW = "eventface", "YuNet n"
 YUNET_SCORE = 0.7
@@ -118,7 +119,7 @@ def score(item: Item, frames: list[Frame], first: int, boxes: Boxes, embedded: r
 
 
 def _contest(item: Item, *, vgg16: bool) -> dict[str, Clip]:
-    frames = list(map(Frame._make, read_video(item.path, "rgb24")))
+    frames = [Frame(*picture) for picture in read_video(item.path, "rgb24")]
     middle = len(frames) // 2
     if vgg16:
         first, frames, embedded = middle, frames[middle : middle + EXCERPT], range(EXCERPT)

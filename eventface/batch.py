@@ -1,116 +1,18 @@
 """Working through a folder of recordings, in local processes or on a Dask cluster."""
 
-import glob
-import json
 import multiprocessing
 import os
 import queue
 import signal
 import threading
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
-from eventface.errors import DamagedInputError, EventfaceError
-from eventface.outputs import check_outputs, naming, whole_file
-from eventface.settings import Settings
-from eventface.sources import find_recordings
+from eventface.errors import EventfaceError
+from eventface.jobs import Job, Outcome, run_job
 
-Status = Literal["done", "done before", "damaged", "failed"]
 SCHEDULER_TIMEOUT_S = 10
-
-
-@dataclass(frozen=True)
-class Job:
-    recording: Path
-    output: Path
-    settings: Settings
-    overwrite: bool
-
-    @property
-    def receipt(self) -> Path:
-        """Says which input and settings the output came from, so that a rerun can trust it."""
-        return self.output.with_name(f".{self.output.name}.receipt")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    recording: Path
-    status: Status
-    message: str = ""
-
-
-def plan_jobs(
-    folder: Path, out: Path, suffix: str, settings: Settings, *, overwrite: bool
-) -> list[Job]:
-    """Results mirror the folder's tree. The largest recordings come first, to share out evenly."""
-    folder, out = folder.resolve(), out.resolve()
-    recordings = [
-        path
-        for path in find_recordings(folder)
-        if not path.with_name(f".{path.name}.receipt").exists()
-    ]
-    if not recordings:
-        raise EventfaceError(f"{folder}: no recording here")
-    stems = Counter(path.with_suffix("") for path in recordings)
-    ending = "_bbox.npy" if suffix == ".npy" else suffix
-    jobs = []
-    for path in sorted(recordings, key=lambda path: -path.stat().st_size):
-        is_unique = stems[path.with_suffix("")] == 1 and (out != folder or path.suffix != suffix)
-        name = (path.stem if is_unique else path.name) + ending
-        jobs.append(Job(path, out / path.relative_to(folder).with_name(name), settings, overwrite))
-    return jobs
-
-
-def run_job(job: Job) -> Outcome:
-    try:
-        with naming(job.recording):
-            stat = job.recording.stat()
-        origin = [stat.st_size, stat.st_mtime_ns, job.settings.model_dump(mode="json")]
-        with naming(job.output):
-            job.output.parent.mkdir(parents=True, exist_ok=True)
-            if not job.overwrite and job.output.exists() and job.receipt.exists():
-                receipt = json.loads(job.receipt.read_text())
-                if receipt["origin"] == origin:
-                    damage = receipt["damage"]
-                    return Outcome(job.recording, "damaged" if damage else "done before", damage)
-            check_outputs([job.output], [job.recording], overwrite=job.overwrite)
-            for abandoned in job.output.parent.glob(
-                f".{glob.escape(job.output.stem)}.[0-9]*.partial*"
-            ):
-                if abandoned.name.rsplit(".", 3)[0] == f".{job.output.stem}":
-                    abandoned.unlink(missing_ok=True)
-        with whole_file(job.output) as partial:
-            damage = _detect_into(job, partial)
-            job.output.unlink(
-                missing_ok=True
-            )  # The new receipt must never vouch for the old result.
-            with whole_file(job.receipt) as receipt_file:
-                receipt_file.write_text(json.dumps({"origin": origin, "damage": damage}))
-        return Outcome(job.recording, "damaged" if damage else "done", damage)
-    except EventfaceError as error:
-        return Outcome(job.recording, "failed", str(error))
-    except Exception as error:
-        return Outcome(job.recording, "failed", f"{job.recording}: {error!r}")
-
-
-def _detect_into(job: Job, path: Path) -> str:
-    from eventface.pipeline import detect
-    from eventface.sinks import FileSink, needs_pictures
-
-    detection = detect(job.recording, job.settings, pictures=needs_pictures(path)).open()
-    with closing(FileSink(path, detection.scene)) as sink:
-        try:
-            for result in detection:
-                sink.write(result)
-        except DamagedInputError as error:
-            return str(error)
-    return ""
 
 
 def run_locally(jobs: Sequence[Job], processes: int) -> Iterator[Outcome]:

@@ -11,3 +11,7 @@ class DamagedInputError(EventfaceError):
 
 class UsageError(EventfaceError):
     """The options themselves are wrong, whatever the input holds."""
+
+
+class NotEventsError(EventfaceError):
+    """The file is sound, but holds something else, such as a calibration or a note."""

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,10 @@ LANDMARK_COLUMNS = [
 ]
 KEY_COLUMNS = ("t_us", "since_start_us", "frame", "image")
 FACE_VALUES = len(BOX_COLUMNS) + len(LANDMARK_COLUMNS)
+RESULT_COLUMNS = {"branch", "track_id", "score"}
+RESULTS_MARK = b"# eventface\n"
+"""Ends the header of a .npy of results, where numpy takes it for a comment."""
+_FAULTS = (OSError, ValueError, EOFError, csv.Error)
 
 
 def no_faces() -> np.ndarray:
@@ -29,6 +34,7 @@ class Labels:
     """The column that says when or where a row applies. A single photo needs none."""
     faces: dict
     """Key to [face, value]: the box, then five landmarks or NaN. Absent keys are unlabelled."""
+    path: Path | None = None
 
 
 def transform_faces(faces: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -40,11 +46,46 @@ def transform_faces(faces: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return np.hstack([centres - extents / 2, extents, landmarks.reshape(-1, 10)])
 
 
-def find_labels(path: Path) -> Path | None:
-    """The label file beside a recording, video or photo."""
+def label_candidates(path: Path) -> list[Path]:
+    """The files beside a recording, video or photo that are named like its labels, best first."""
     stem = path.stem.removesuffix("_td")
     names = (f"{path.stem}.labels.csv", f"{path.stem}.csv", f"{stem}_bbox.npy")
-    return next((path.with_name(name) for name in names if path.with_name(name).is_file()), None)
+    return [path.with_name(name) for name in names if path.with_name(name).is_file()]
+
+
+def holds_results(path: Path) -> bool:
+    """Whether eventface wrote these boxes. As NAME.labels.csv, the user has adopted them."""
+    if path.name.endswith(".labels.csv"):
+        return False
+    with suppress(*_FAULTS):
+        if path.suffix == ".csv":
+            return set(_find_header(_lines(path))[2]) >= RESULT_COLUMNS
+        if path.suffix == ".npy":
+            with path.open("rb") as file:
+                return RESULTS_MARK in file.read(1024) or _is_rounded_as_results(np.load(path))
+    return False
+
+
+def holds_labels(path: Path) -> bool:
+    """Whether it is meant as labels, even if a row of it is wrong."""
+    with suppress(*_FAULTS):
+        if path.suffix == ".csv" and _find_header(_lines(path)):
+            return not holds_results(path)
+    return path.name.endswith("_bbox.npy") and not holds_results(path)
+
+
+def _is_rounded_as_results(table: np.ndarray) -> bool:
+    """Those of version 0.1 carry no mark, but have scores, ids from 1, and these decimals."""
+    decimals = dict.fromkeys(BOX_COLUMNS, 1) | {"class_confidence": 3}
+    return (
+        {"track_id", *decimals} <= set(table.dtype.names or ())
+        and np.unique(table["class_confidence"]).size > 1
+        and bool((table["track_id"] > 0).all())
+        and all(
+            np.array_equal(table[name], table[name].astype(float).round(places).astype("f4"))
+            for name, places in decimals.items()
+        )
+    )
 
 
 def labels_path_for(recording: Path) -> Path:
@@ -64,7 +105,9 @@ def read_labels(path: Path) -> Labels:
     grouped: dict = {}
     for when, values in rows:
         grouped.setdefault(when, []).extend(values)
-    return Labels(key, {when: np.reshape(v, (-1, FACE_VALUES)) for when, v in grouped.items()})
+    return Labels(
+        key, {when: np.reshape(v, (-1, FACE_VALUES)) for when, v in grouped.items()}, path
+    )
 
 
 def write_labels(path: Path, faces: dict[int, np.ndarray]) -> None:
@@ -76,17 +119,25 @@ def write_labels(path: Path, faces: dict[int, np.ndarray]) -> None:
                 writer.writerow([t_us, *("" if np.isnan(v) else f"{v:.1f}" for v in face)])
 
 
-def _read_csv(path: Path) -> tuple[str | None, list]:
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    for number, line in enumerate(lines):  # noqa: B007 - titles may stand above the header
+def _lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8-sig").splitlines()
+
+
+def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """Its line's index, its delimiter and its names. Titles may stand above it."""
+    for number, line in enumerate(lines):
         delimiter = max(",;\t", key=line.count)
         header = [
             "_".join(name.lower().split()) for name in next(csv.reader([line], delimiter=delimiter))
         ]
         if set(BOX_COLUMNS) <= set(header):
-            break
-    else:
-        raise ValueError("no header with the columns x, y, w and h")
+            return number, delimiter, header
+    raise ValueError("no header with the columns x, y, w and h")
+
+
+def _read_csv(path: Path) -> tuple[str | None, list]:
+    lines = _lines(path)
+    number, delimiter, header = _find_header(lines)
     key = next((name for name in KEY_COLUMNS if name in header), None)
     rows = []
     reader = csv.reader(lines[number + 1 :], delimiter=delimiter, skipinitialspace=True)

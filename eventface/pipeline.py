@@ -1,7 +1,8 @@
 """Joins a source to the detector."""
 
+import math
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -9,13 +10,12 @@ from eventface.branches import Branches
 from eventface.errors import EventfaceError, UsageError
 from eventface.events.arrays import Events
 from eventface.events.orient import oriented_size
-from eventface.live.feed import Feed
+from eventface.live.feed import FIRST_WAIT_S, Feed
 from eventface.outputs import check_outputs
 from eventface.results import Frame, Result, Statistics
 from eventface.settings import Settings
 from eventface.sinks import Scene
 from eventface.sources import Origin, Source, is_live, open_source
-from eventface.sources.damage import DamageLog
 from eventface.sources.span import Span
 
 
@@ -92,6 +92,7 @@ class Detection:
         self._stop = threading.Event()
         self._feed: Feed | None = None
         self._results: Iterator[Result] | None = None
+        self._is_used = False
 
     def open(self) -> Self:
         """Open the source now, to learn its size or its faults before the first result."""
@@ -102,7 +103,8 @@ class Detection:
     @property
     def scene(self) -> Scene:
         size = oriented_size(self.source.size, self.settings)
-        return Scene(size, "simulated" * self.source.simulated, tuple(self.branches.names))
+        caption = "simulated" * self.source.simulated
+        return Scene(size, caption, tuple(self.branches.names), self.source.metavision_zero_us)
 
     def close(self) -> None:
         """Stop reading. Safe from any thread; the loop ends after what has been read already."""
@@ -111,10 +113,16 @@ class Detection:
             self._feed.close()
 
     def __iter__(self) -> Iterator[Result]:
+        if self._is_used:
+            raise UsageError(
+                "a detection gives its results once; call detect again, or keep them in a list"
+            )
+        self._is_used = True
         try:
             yield from self.open()._results or ()
         finally:
             self.close()
+        self.source.damage.raise_if_any()
 
     async def __aiter__(self) -> AsyncIterator[Result]:
         import asyncio
@@ -155,24 +163,25 @@ class Detection:
         source = self.source = self._open_file()
         settings = self.settings
         self.branches = Branches(source, settings, self.statistics, pictures=self._pictures)
-        frames = source.frames()
+        frames, video = source.frames(), None
         if settings.video:
             from eventface.sources.footage import open_frames, paired_frames
 
             video = open_frames(settings.video, Settings())
             frames = paired_frames(video, source.size, source.first_us + settings.video_offset_us)
             frames = source.within(frames, frames_only=True)
-        return self._replay(source.packets(), frames)
+        return self._replay(source.packets(), frames, video)
 
-    def _replay(self, packets: Iterator[Events], frames: Iterator[Frame]) -> Iterator[Result]:
-        damage = DamageLog(self.source.name)
-        for result in self.branches.replay(packets, frames, damage):
+    def _replay(
+        self, packets: Iterator[Events], frames: Iterator[Frame], video: Source | None
+    ) -> Iterator[Result]:
+        for result in self.branches.replay(packets, frames):
             yield result
             if self._stop.is_set():
-                return
-        for fault in self.branches.faults():
-            damage.add(fault)
-        damage.raise_if_any()
+                break
+        self.source.damage.add(*self.branches.faults())
+        if video and video.damage:
+            self.source.damage.add(str(video.damage))
 
     def _open_live(self) -> Iterator[Result]:
         from eventface.live.dv_feed import DvFeed, parse_address
@@ -180,19 +189,23 @@ class Detection:
         from eventface.live.paced import PacedFeed
 
         request, wants_frames = self._request, self.settings.branch != "events"
+        end_us = self.settings.end_us
         if isinstance(request, str) and is_live(request):
             # Once it is open, the stream does not wait.
-            warm_up(
-                self.settings,
-                frames=wants_frames and len(parse_address(request).get("ports", ())) != 1,
-            )
+            ports = parse_address(request).get("ports")
+            warm_up(self.settings, frames=wants_frames and (ports is None or "frames" in ports))
             self._feed = DvFeed(
-                request, self._stop, self.settings.window_us, reconnect=self._reconnect
+                request,
+                self._stop,
+                self.settings.window_us,
+                reconnect=self._reconnect,
+                patience_s=max((end_us or math.inf) / 1e6, FIRST_WAIT_S),
             )
         else:
-            self._feed = (
-                PacedFeed(self._open_file()) if isinstance(request, str | Path) else request
-            )
+            if isinstance(request, str | Path):
+                file, end_us = self._open_file(), None  # It ends there by itself.
+                request = PacedFeed(file, sample_kinds=file.sample_kinds if self._record else ())
+            self._feed = request
             warm_up(self.settings, frames=wants_frames and self._feed.has_frames)
         self.source = self._feed
         try:
@@ -202,14 +215,5 @@ class Detection:
         except EventfaceError:
             self.close()
             raise
-        loop = LiveLoop(self._feed, self._stop, self.statistics, self._record)
-        return self._until_end(loop.run(self.branches))
-
-    def _until_end(self, results: Iterable[Result]) -> Iterator[Result]:
-        """A live source has no end of its own, so `end_us` counts from its first result."""
-        first_us = None
-        for result in results:
-            yield result
-            first_us = result.t_us - self.settings.window_us if first_us is None else first_us
-            if self.settings.end_us is not None and result.t_us - first_us >= self.settings.end_us:
-                return
+        loop = LiveLoop(self._feed, self._stop, self.statistics, self._record, end_us)
+        return loop.run(self.branches)

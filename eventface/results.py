@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from eventface.events.arrays import Events
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class Face:
@@ -39,6 +41,21 @@ class Frame(NamedTuple):
     t_us: int
     image: np.ndarray
     """[y, x] grey or [y, x, 3] RGB, of 8 or 16 bits."""
+    corner: tuple[int, int] | None = None
+    """Where it lies on an event sensor, if it comes from one."""
+    exposure_us: int = 0
+    made_by: int = 0
+    """dv-processing's FrameSource."""
+
+
+class Samples(NamedTuple):
+    """IMU readings or triggers. Detection has no use for them, but a recording keeps them."""
+
+    kind: str
+    rows: np.ndarray
+
+
+Part = Events | Frame | Samples
 
 
 @dataclass

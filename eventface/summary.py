@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eventface.errors import DamagedInputError
 from eventface.events.arrays import Size
+from eventface.events.clock import Timeline
 from eventface.events.denoise import REVIEW_PERIOD_US
-from eventface.events.surface import Surface, is_jump
+from eventface.events.surface import Surface
 from eventface.sources import Source
-from eventface.sources.damage import DamageLog
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def summarise(source: Source) -> SourceSummary:
     surface = Surface(source.size, REVIEW_PERIOD_US)
     times_hot = np.zeros(source.size[::-1], np.int64)
     events = on = reviews = duration_us = 0
-    noise_hz, first_us, last_us, damage = 0.0, None, 0, DamageLog(source.name)
+    noise_hz, first_us, timeline = 0.0, None, Timeline()
 
     def review() -> None:
         nonlocal reviews, noise_hz
@@ -41,22 +40,17 @@ def summarise(source: Source) -> SourceSummary:
         noise_hz += surface.denoiser.noise_hz
         times_hot[*surface.denoiser.hot_pixels.T] += 1
 
-    try:
-        for packet in source.packets():
-            if not packet.t_us.size:
-                continue
-            if first_us is None:
-                first_us = last_us = int(packet.t_us[0])
-            steps_us = np.diff(packet.t_us, prepend=last_us)
-            duration_us += int(steps_us[~is_jump(steps_us)].sum())
-            last_us = int(packet.t_us[-1])
-            events, on = events + packet.t_us.size, on + int(np.count_nonzero(packet.on))
-            for _ in surface.feed(packet):
-                review()
-    except DamagedInputError as error:
-        damage.absorb(error)
+    for packet in source.packets():
+        if not packet.t_us.size:
+            continue
+        first_us = int(packet.t_us[0]) if first_us is None else first_us
+        duration_us = int(timeline.place_all(packet.t_us)[-1]) - first_us
+        events, on = events + packet.t_us.size, on + int(np.count_nonzero(packet.on))
+        for _ in surface.feed(packet):
+            review()
     for _ in surface.flush():
         review()
+    source.damage.add(*surface.faults())
     return SourceSummary(
         name=source.name,
         simulated=source.simulated,
@@ -69,5 +63,5 @@ def summarise(source: Source) -> SourceSummary:
         events_per_second=events * 1e6 / duration_us if duration_us > 0 else 0.0,
         noise_hz_per_pixel=noise_hz / max(reviews, 1),
         hot_pixels=int(np.count_nonzero(2 * times_hot >= max(reviews, 1))),
-        damage=damage.losses() + surface.faults(),
+        damage=source.damage.summary(),
     )

@@ -13,7 +13,7 @@ from eventface.labels import FACE_VALUES, labels_path_for
 from eventface.simulation.footage import wander
 from eventface.simulation.save import save_recording
 from eventface.sinks.drawing import annotate
-from eventface.sources.video import BAR_GREY
+from eventface.sources.pictures import BAR_GREY
 
 HERE = Path(__file__).parent
 # The head and shoulders in NASA's public-domain portrait of Eileen Collins. YuNet gave the box.

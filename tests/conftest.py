@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import eventface
-from eventface.events.arrays import join
+from eventface.events.arrays import join, select
+from eventface.live import backlog, loop
 from eventface.sources import open_source
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -33,6 +34,19 @@ def demo_events():
 @pytest.fixture(scope="session")
 def demo_results():
     return list(eventface.detect(eventface.DEMO_RECORDING))
+
+
+@pytest.fixture(scope="session")
+def thin_events(demo_events):
+    """A third of the demo's first 0.4 s, in which the face is still found."""
+    return select(select(demo_events, demo_events.t_us < 400_000), slice(None, None, 3))
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """A busy test machine must not count as overload or silence where rows are compared."""
+    for module, name in ((loop, "GRACE_S"), (loop, "BEHIND_S"), (backlog, "OLDEST_S")):
+        monkeypatch.setattr(module, name, 30.0)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import dv_processing as dv
 import numpy as np
 import skimage.data
 
-from eventface import Detector, SensorSettings
+from eventface import DamagedInputError, Detector, SensorSettings
 from eventface.events.arrays import as_events, select
 from eventface.labels import FACE_VALUES
 from eventface.simulation.footage import Shot
@@ -30,6 +30,10 @@ def random_events(rng, count, size, duration_us, start_us=0):
     t_us = np.sort(rng.integers(duration_us, size=count)) + start_us
     x, y = (rng.integers(side, size=count) for side in size)
     return as_events((t_us, x, y, rng.integers(2, size=count)))
+
+
+def between(events, start_us, end_us):
+    return select(events, (events.t_us >= start_us) & (events.t_us < end_us))
 
 
 def draw_heads(heads, size=SIZE):
@@ -111,6 +115,16 @@ def write_labelled_video(path, shots):
     ]
     path.with_suffix(".csv").write_text("frame,x,y,w,h\n" + "".join(rows))
     return write_video(path, [shot.image for shot in shots], round(1e6 / shots[1].t_us))
+
+
+def detect_all(detection):
+    """Every result, and the message of any damage."""
+    results = []
+    try:
+        results.extend(detection)
+    except DamagedInputError as error:
+        return results, str(error)
+    return results, ""
 
 
 def assert_same_events(actual, expected):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import SIZE, assert_same_events, random_events, write_aedat4
 
-from eventface import DamagedInputError, EventfaceError, Settings
+from eventface import EventfaceError, Settings
 from eventface.events.arrays import as_events, join, select
 from eventface.sources import open_source
 
@@ -18,10 +18,8 @@ def read_with_dv(path):
 
 
 def read_damaged(path):
-    packets = []
-    with pytest.raises(DamagedInputError) as caught:
-        packets.extend(open_source(path).packets())
-    return join(packets), str(caught.value)
+    source = open_source(path)
+    return join(source.packets()), "; ".join(source.damage.losses)
 
 
 @pytest.mark.parametrize("compression", ["NONE", "LZ4", "LZ4_HIGH", "ZSTD", "ZSTD_HIGH"])

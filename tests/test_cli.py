@@ -125,7 +125,7 @@ def test_a_damaged_file_is_processed_and_exits_3(cli, tmp_path, demo_results):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
-@pytest.mark.parametrize("name", ["full.csv", "full.mp4"])
+@pytest.mark.parametrize("name", ["full.csv", "full.mp4", "full.gif", "full.npy", "full.json"])
 def test_a_full_disk_is_one_line(cli, tmp_path, name):
     (tmp_path / name).symlink_to("/dev/full")
     done = cli("detect", DEMO_RECORDING, "-o", name, "--overwrite", expect=1)

@@ -1,5 +1,6 @@
 """The frame branch with the shipped backbone, alone and beside the event branch."""
 
+import contextlib
 import csv
 import itertools
 import threading
@@ -234,9 +235,12 @@ def test_live_events_never_wait_for_a_frame(monkeypatch, recording, fault):
     detection = eventface.detect(recording, realtime=True).open()
     monkeypatch.setattr(detection.branches.cropper, "update", update)
     began = time.monotonic()
-    for result in detection:
-        if result.t_us >= 1_000_000:
-            released.set()
+    reported = pytest.raises(DamagedInputError, match=r"frame branch failed.*a broken frame")
+    with reported if fault == "broken" else contextlib.nullcontext():
+        for result in detection:
+            if result.t_us >= 1_000_000:
+                released.set()
+    assert result.t_us >= 1_200_000
     assert time.monotonic() - began < 20
     assert detection.statistics.dropped_frames >= 15
 

@@ -47,12 +47,8 @@ def corrupt(data, rng):
 
 
 def read_all(path, settings=None):
-    packets, message = [], ""
-    try:
-        packets.extend(open_source(path, settings).packets())
-    except DamagedInputError as error:
-        message = str(error)
-    return join(packets), message
+    source = open_source(path, settings)
+    return join(source.packets()), "; ".join(source.damage.losses)
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -93,7 +93,7 @@ def test_a_leap_of_the_clock_is_jumped_and_reported(leap_us):
     t_us = [10**8, 10**8 + leap_us]
     ends = list(surface.play([as_events((t_us, [1, 1], [1, 1], [1, 1]))]))
     assert ends == [t // 1000 * 1000 + 1000 for t in t_us]
-    assert "clock jumped 1 time" in surface.faults()[0]
+    assert surface.faults() == [f"the clock jumped to {t_us[1]} us"]
 
 
 def test_hot_pixels_match_plain_version(rng):

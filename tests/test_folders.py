@@ -1,15 +1,22 @@
 import contextlib
+import dataclasses
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
 
 import distributed
+import event_files
+import numpy as np
 import pytest
-from helpers import start
+from helpers import SIZE, random_events, start
 
-from eventface import DEMO_RECORDING
+from eventface import DEMO_RECORDING, Settings, jobs
+from eventface.detection.model import load_model
+from eventface.jobs import plan_jobs, receipt_of, run_job
 from eventface.live.harness import free_port
 
 
@@ -109,3 +116,69 @@ def test_a_dask_cluster_survives_the_loss_of_a_worker(tmp_path, archive):
             assert run.wait(120) == 0
     results = results_in(tmp_path / "out")
     assert (len(results), len(set(results.values()))) == (22, 1)
+
+
+def test_every_file_is_processed_or_named_and_side_tables_are_no_failures(
+    cli, tmp_path, archive, rng
+):
+    events = random_events(rng, 20_000, SIZE, 200_000)
+    (tmp_path / "elsewhere").mkdir()
+    (archive / "linked").symlink_to(tmp_path / "elsewhere")
+    (archive / "day 2" / "loop").symlink_to(archive)
+    event_files.aedat2(archive / "linked" / "old.aedat2", events, SIZE)
+    event_files.aedat2(archive / "no extension", events, SIZE)
+    for name in ("notes.csv", "pandas.csv", "rpg.txt"):
+        event_files.OTHERS[name](archive / f"table {name}", events, SIZE)
+    seconds = np.arange(2000)[:, None] / 200
+    np.savetxt(archive / "imu.txt", np.hstack([seconds, rng.normal(size=(2000, 6))]))
+    np.savetxt(
+        archive / "gyro.csv", np.hstack([seconds, rng.normal(size=(2000, 3))]), delimiter=","
+    )
+    np.savetxt(archive / "groundtruth_rect.txt", rng.integers(200, size=(2000, 4)), "%d")
+    np.savetxt(archive / "calib.txt", rng.normal(size=(1, 9)))
+    np.save(archive / "timestamps.npy", seconds.ravel())
+    np.savez(archive / "camera.npz", K=np.eye(3), pose=np.eye(4))
+    (archive / "manual.pdf").write_bytes(b"%PDF")
+    (archive / "empty.txt").touch()
+    for number in range(30):
+        (archive / f"{number}.png").touch()
+    said = cli("detect", "in", "-o", "out").stderr
+    tables = {"table notes.csv", "table pandas.csv", "table rpg.csv"}
+    others = {"a.csv", "day 2/ü.csv", "linked/old.csv", "no extension.csv"}
+    assert set(results_in(tmp_path / "out")) == tables | others
+    assert set(re.findall(r"^skipped: .*/(.*?): ", said, re.MULTILINE)) == {
+        *("a.csv", "notes.txt", "imu.txt", "gyro.csv", "groundtruth_rect.txt", "calib.txt"),
+        *("timestamps.npy", "camera.npz", "manual.pdf", "empty.txt", "*.png"),
+    }
+
+
+def test_events_that_need_an_option_or_a_reader_are_failures(cli, tmp_path, archive, rng):
+    table = event_files.table(random_events(rng, 20_000, SIZE, 200_000), "txypx")
+    np.savetxt(archive / "five.txt", table, "%d")
+    (archive / "drive.bag").write_bytes(b"#ROSBAG V2.0\n")
+    (archive / "gone.aedat4").symlink_to("nowhere")
+    assert "5 recordings: 2 done, 3 failed" in cli("detect", "in", "-o", "out", expect=3).stderr
+
+
+def test_a_model_that_has_changed_is_not_done_before(cli, tmp_path, archive):
+    run = ("detect", "in", "-o", "out", "--model", "mine.npz")
+    model = load_model()
+    model.save(tmp_path / "mine.npz")
+    cli(*run)
+    assert "2 done before" in cli(*run).stderr
+    dataclasses.replace(model, training={"seed": 1}).save(tmp_path / "mine.npz")
+    assert "from another input, model or settings" in cli(*run, expect=1).stderr
+
+
+def test_a_receipt_of_version_0_1_vouches_for_the_weights_shipped_with_it(monkeypatch, archive):
+    def run():
+        (job,) = plan_jobs(archive / "day 2", archive, ".csv", Settings(), overwrite=False).jobs
+        return run_job(job).status
+
+    assert run() == "done"
+    receipt = json.loads(receipt_of(archive / "ü.csv").read_text())
+    monkeypatch.setattr(jobs, "_FIRST_WEIGHTS", receipt.pop("weights"))
+    receipt_of(archive / "ü.csv").write_text(json.dumps(receipt))
+    assert run() == "done before"
+    monkeypatch.setattr(jobs, "_FIRST_WEIGHTS", ["other weights"])
+    assert run() == "failed"

@@ -5,7 +5,7 @@ import pytest
 from event_files import BINARY, OTHERS
 from helpers import SIZE, assert_same_events, event_store, random_events
 
-from eventface import DamagedInputError, Detector, EventfaceError, Settings
+from eventface import Detector, EventfaceError, Settings
 from eventface.events.arrays import as_events, join, select
 from eventface.sources import open_source
 from eventface.summary import summarise
@@ -93,11 +93,10 @@ def test_two_sets_of_events_in_hdf5_are_never_mixed(tmp_path, events):
 
 
 def test_a_bad_line_is_named_and_the_rest_is_read(tmp_path):
-    (tmp_path / "a.txt").write_text("t x y p\nn/a 2 3 1\n1 2 3 1\n3 2 3 0\n4 2")
-    packets = []
-    with pytest.raises(DamagedInputError, match="line 2 is not an event; line 5 is"):
-        packets.extend(open_source(tmp_path / "a.txt", Settings(size=SIZE)).packets())
-    assert_same_events(join(packets), as_events(([1, 3], [2, 2], [3, 3], [1, 0])))
+    (tmp_path / "a.txt").write_text("t x y p\n#N/A 2 3 1\n1 2 3 1\n3 2 3 0\n4 2\n# The end.")
+    source = open_source(tmp_path / "a.txt", Settings(size=SIZE))
+    assert_same_events(join(source.packets()), as_events(([1, 3], [2, 2], [3, 3], [1, 0])))
+    assert source.damage.losses == ["line 2 is not an event", "line 5 is not an event"]
 
 
 def test_every_real_recording_opens_whole(shared):

@@ -18,11 +18,12 @@ import dv_processing as dv
 import numpy as np
 import pytest
 from helpers import SIZE, assert_same_events, scene, start, sway
+from streams import ScriptedFeed, serving
 
 import eventface
 from eventface import DEMO_RECORDING, DamagedInputError, EventfaceError, SensorSettings, Settings
-from eventface.events.arrays import as_events, join, select
-from eventface.live import backlog, dv_child, dv_feed, loop
+from eventface.events.arrays import Events, as_events, join, select
+from eventface.live import backlog, dv_child, dv_feed
 from eventface.live.feed import Arrival
 from eventface.live.harness import free_port
 from eventface.pipeline import Detection
@@ -30,39 +31,6 @@ from eventface.results import Frame
 from eventface.simulation.save import save_recording
 from eventface.sinks.aedat4 import Aedat4Writer
 from eventface.sources import open_source
-
-
-@pytest.fixture
-def patient(monkeypatch):
-    """A busy test machine must not count as overload or silence where rows are compared."""
-    for module, name in ((loop, "GRACE_S"), (loop, "BEHIND_S"), (backlog, "OLDEST_S")):
-        monkeypatch.setattr(module, name, 30.0)
-
-
-@contextlib.contextmanager
-def serving(path=DEMO_RECORDING, *options, port=None):
-    port = port or free_port()
-    with start("serve", path, "--port", port, *options) as server:
-        assert "Waiting for a client" in server.stderr.readline()
-        yield server, f"tcp://localhost:{port}"
-
-
-class ScriptedFeed:
-    """Gives each packet after its delay in seconds."""
-
-    name, size, simulated, has_frames, has_events = "script", SIZE, True, False, True
-
-    def __init__(self, *script):
-        self._script = script
-
-    def arrivals(self, stop):
-        for delay_s, events in self._script:
-            if stop.wait(delay_s):
-                return
-            yield Arrival(time.monotonic(), events)
-
-    def close(self):
-        pass
 
 
 def at(*times_us):
@@ -144,7 +112,7 @@ def test_a_jump_of_the_clock_starts_a_new_grid(patient, then_us):
     )
     new_us = then_us // 20_000 * 20_000
     assert [result.t_us for result in detection] == [10_020_000, new_us + 20_000, new_us + 40_000]
-    assert detection.branches.detector.surface.clock_jumps == 1
+    assert detection.branches.faults() == [f"the clock jumped to {then_us} us"]
 
 
 def test_a_slow_consumer_skips_scans_then_drops_and_both_are_counted(demo_events):
@@ -161,7 +129,8 @@ def test_the_backlog_is_bounded(demo_events):
     queue = backlog.Backlog()
     for _ in range(30):
         queue.put(Arrival(time.monotonic() + 60, demo_events))
-    kept = sum(len(arrival.part.t_us) for arrival in iter(lambda: queue.take(0), None))
+    parts = [arrival.part for arrival in iter(lambda: queue.take(0), None)]
+    kept = sum(len(part.t_us) for part in parts if isinstance(part, Events))
     assert 0 < kept <= backlog.MOST_EVENTS
     assert kept + queue.dropped_events == 30 * len(demo_events.t_us)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from eventface.cli import bench, crop, detect, evaluate, info, serve, simulate, train
-from eventface.cli.console import report_failure
+from eventface.cli.console import flush_output, report_failure
 from eventface.errors import EventfaceError
 
 app = typer.Typer(
@@ -54,6 +54,12 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="eventface")
+        try:
+            app(prog_name="eventface")
+        finally:
+            flush_output()
     except EventfaceError as error:
         sys.exit(report_failure(error))
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        sys.exit(report_failure(EventfaceError(cause)))

@@ -12,7 +12,7 @@ import eventface
 from eventface.cli import options
 from eventface.cli.console import progress_bar
 from eventface.errors import UsageError
-from eventface.outputs import check_outputs, whole_file
+from eventface.outputs import check_outputs, print_output, whole_file
 
 if TYPE_CHECKING:
     from eventface.live.harness import Timing
@@ -81,7 +81,7 @@ def bench(
     }
     facts = {
         "source": path.name,
-        "data": "simulated" if recording.simulated else "real",
+        "data": "simulated" if recording.simulated else "of unknown origin",
         "transport": "loopback TCP" if tcp else "in process",
         "windows": len(timing.latencies_s),
         "cpu_percent_of_a_core": round(100 * timing.cpu_share, 1),
@@ -90,16 +90,16 @@ def bench(
         "dropped_events": timing.statistics.dropped_events,
         "highest_events_per_second": rate,
     }
-    print(f"{'ms':<10}{'p50':>9}{'p99':>9}{'max':>9}")
+    print_output(f"{'ms':<10}{'p50':>9}{'p99':>9}{'max':>9}")
     for name, row in rows.items():
-        print(
+        print_output(
             f"{'' if name == 'latency' else '  '}{name}".ljust(10)
             + "".join(f"{v:9.2f}" for v in row.values())
         )
-    print()
+    print_output()
     for name, value in facts.items():
         if value is not None:
-            print(
+            print_output(
                 f"{name.replace('_', ' '):<27}{f'{value:,}' if isinstance(value, int) else value}"
             )
     for out in outputs:
@@ -107,7 +107,7 @@ def bench(
             if partial.suffix == ".json":
                 partial.write_text(json.dumps(facts | {"milliseconds": rows}, indent=1))
             else:
-                _plot(timing, f"{facts['data']} data, {facts['transport']}", partial)
+                _plot(timing, f"data {facts['data']}, {facts['transport']}", partial)
 
 
 def _plot(timing: Timing, title: str, path: Path) -> None:

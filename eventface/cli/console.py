@@ -1,5 +1,6 @@
 """Progress and messages, all on standard error."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,15 @@ EXIT_FAILED, EXIT_USAGE, EXIT_DAMAGED, EXIT_INTERRUPTED = 1, 2, 3, 130
 
 def say(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try once more on leaving, and print a second message.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise EventfaceError(f"standard output: {error.strerror}") from error
 
 
 def report_failure(error: EventfaceError) -> int:

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 import eventface
 from eventface.cli import options
-from eventface.errors import UsageError
 from eventface.outputs import check_outputs
 
 
@@ -41,7 +40,9 @@ def crop(
     """Find steady face boxes in a video, and cut the faces out."""
     from eventface.cli.run import run_detection
     from eventface.sinks import needs_pictures
+    from eventface.sinks.crop_folder import CropFolder
     from eventface.sinks.crops import CropSink
+    from eventface.sources.footage import pictures_in
 
     settings = options.build_settings(
         eventface.Settings,
@@ -61,12 +62,10 @@ def crop(
         video, settings, pictures=any([crops, *map(needs_pictures, outputs)])
     )
     check_outputs(outputs, [video], overwrite=overwrite)
-    if (
-        crops
-        and video.resolve().is_relative_to(crops.resolve())
-        and video.name.startswith("track_")
-    ):
-        raise UsageError(f"{crops}: holds the input, which its crops would replace")
     detection.open()
-    extra = [CropSink(crops, crop_size, images, overwrite=overwrite)] if crops else []
+    extra = []
+    if crops:
+        inputs = pictures_in(video) if video.is_dir() else [video]
+        folder = CropFolder(crops, [*inputs, *outputs], overwrite=overwrite)
+        extra.append(CropSink(folder, crop_size, images))
     run_detection(detection, outputs, extra=extra, quiet=quiet)

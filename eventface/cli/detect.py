@@ -118,7 +118,11 @@ def detect(
         record=record,
         overwrite=overwrite,
     )
-    check_outputs(outputs, [Path(source), settings.video or Path(source)], overwrite=overwrite)
+    check_outputs(
+        outputs,
+        [Path(source), *filter(None, (settings.video, settings.model, config))],
+        overwrite=overwrite,
+    )
     run_detection(detection, outputs, show_port=port if show else None, quiet=quiet)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -11,7 +11,7 @@ import eventface
 from eventface.cli import options
 from eventface.cli.console import plural, progress_bar, say
 from eventface.errors import DamagedInputError
-from eventface.outputs import check_outputs, naming
+from eventface.outputs import check_outputs, naming, print_output
 
 if TYPE_CHECKING:
     from eventface.evaluation.evaluate import Evaluation
@@ -32,6 +32,9 @@ def evaluate(
     sensor: Annotated[
         Path | None, Option(metavar="TOML", help="The simulated camera for videos and photos.")
     ] = None,
+    origin: Annotated[
+        str | None, Option(help="real or simulated, for recordings that do not say.")
+    ] = None,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -49,10 +52,14 @@ def evaluate(
         camera=camera,
     )
     simulated = options.build_settings(eventface.SensorSettings, sensor)
-    if output.exists():
+    with naming(output):
+        exists = output.exists()
+    if exists:
         check_outputs([output / name for name in FILES], data, overwrite=overwrite)
     with progress_bar(hidden=quiet, log_stages=True) as progress:
-        evaluation = eventface.evaluate(data, settings, simulated, progress=progress)
+        evaluation = eventface.evaluate(
+            data, settings, simulated, origin=cast(Any, origin), progress=progress
+        )
     print_figures(evaluation)
     with naming(output):
         output.mkdir(parents=True, exist_ok=True)
@@ -85,4 +92,4 @@ def print_figures(evaluation: Evaluation) -> None:
             if part.faces:
                 scores = f"AP50 {shown(part.ap50)}  recall {shown(part.recall)}"
                 lines[f"{split}: {name}"] = f"{scores}  ({plural(part.faces, 'face')})"
-    print("\n".join(f"{name:<20} {value}" for name, value in lines.items()))
+    print_output("\n".join(f"{name:<20} {value}" for name, value in lines.items()))

@@ -1,6 +1,6 @@
 """`eventface detect FOLDER`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
 
@@ -8,9 +8,13 @@ import typer
 
 from eventface import batch
 from eventface.cli.console import EXIT_DAMAGED, EXIT_FAILED, plural, progress_bar, say
-from eventface.errors import UsageError
+from eventface.errors import EventfaceError, UsageError
+from eventface.jobs import plan_jobs
 from eventface.settings import Settings
 from eventface.sinks import needs_pictures
+
+# More skipped files than this, of one kind in one folder, are named by a pattern.
+MOST_NAMED = 20
 
 
 def run_folder(
@@ -28,7 +32,10 @@ def run_folder(
         raise UsageError(f"{folder}: a folder needs one -o, naming the folder for its results")
     suffix = f".{extension.lower().lstrip('.')}"
     needs_pictures(Path(f"--format {suffix}"))
-    jobs = batch.plan_jobs(folder, outputs[0], suffix, settings, overwrite=overwrite)
+    jobs, skipped = plan_jobs(folder, outputs[0], suffix, settings, overwrite=overwrite)
+    _name_skipped(skipped)
+    if not jobs:
+        raise EventfaceError(f"{folder}: no recording here")
     outcomes = (
         batch.run_on_cluster(jobs, scheduler) if scheduler else batch.run_locally(jobs, processes)
     )
@@ -44,3 +51,12 @@ def run_folder(
         say(f"{plural(len(jobs), 'recording')}: {tally}. Results are in {outputs[0]}")
     if counts["failed"] or counts["damaged"]:
         raise typer.Exit(EXIT_DAMAGED if counts["failed"] < len(jobs) else EXIT_FAILED)
+
+
+def _name_skipped(skipped: dict[Path, str]) -> None:
+    kinds = defaultdict(list)
+    for path, reason in skipped.items():
+        kinds[path.with_name(f"*{path.suffix}"), reason].append(path)
+    for (pattern, reason), paths in kinds.items():
+        for name in paths if len(paths) <= MOST_NAMED else [f"{len(paths):,} of {pattern}"]:
+            say(f"skipped: {name}: {reason}")

@@ -7,6 +7,7 @@ from typer import Argument, Option
 import eventface
 from eventface.cli import options
 from eventface.errors import DamagedInputError
+from eventface.outputs import print_output
 
 
 def info(
@@ -45,8 +46,8 @@ def info(
         "damage": "; ".join(summary.damage) or "none",
     }
     if as_json:
-        print(json.dumps(dataclasses.asdict(summary)))
+        print_output(json.dumps(dataclasses.asdict(summary)))
     else:
-        print("\n".join(f"{name:<12} {value}" for name, value in lines.items()))
+        print_output("\n".join(f"{name:<12} {value}" for name, value in lines.items()))
     if summary.damage:
         raise DamagedInputError(f"{summary.name}: {lines['damage']}")

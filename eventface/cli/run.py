@@ -20,7 +20,8 @@ from eventface.errors import DamagedInputError
 from eventface.jit import announce_compiling
 from eventface.pipeline import Detection
 from eventface.results import Result
-from eventface.sinks import FileSink, Sink, preload
+from eventface.sinks import FileSink, Sink, StoringSink, keeps_one_branch, preload, storing
+from eventface.sinks.rows import PrintingSink
 from eventface.sources import is_live
 
 PROGRESS_EVERY = 16
@@ -43,7 +44,7 @@ def run_detection(
     outputs: list[Path],
     *,
     show_port: int | None = None,
-    extra: Sequence[Sink] = (),
+    extra: Sequence[StoringSink] = (),
     quiet: bool,
 ) -> None:
     tally, damage = Tally(), None
@@ -51,7 +52,7 @@ def run_detection(
         announce_compiling()
     with ExitStack() as stack:
         stack.callback(detection.close)
-        sinks = [stack.enter_context(closing(sink)) for sink in extra]
+        sinks: list[Sink] = [stack.enter_context(storing(sink)) for sink in extra]
         sinks += _open_sinks(stack, detection, outputs, show_port)
         results: Iterable[Result] = detection
         if show_port is not None and not detection.live:
@@ -73,6 +74,8 @@ def run_detection(
                         "Detecting", int(1000 * (fraction or 0)), 0 if fraction is None else 1000
                     )
         except DamagedInputError as error:
+            if not tally.results:
+                raise
             damage = error
     if not quiet:
         _summarise(detection, tally, time.perf_counter() - began, outputs)
@@ -104,8 +107,9 @@ def _open_sinks(
             threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
     # On a terminal, rows would scroll the viewer's address out of sight.
     is_watching = show_port is not None and sys.stdout.isatty()
-    paths: list[Path | None] = [*outputs] or [None] * (not is_watching)
-    return sinks + [stack.enter_context(closing(FileSink(path, scene))) for path in paths]
+    if not (outputs or is_watching):
+        sinks.append(PrintingSink())
+    return sinks + [stack.enter_context(storing(FileSink(path, scene))) for path in outputs]
 
 
 def _at_recorded_speed(detection: Detection) -> Iterator[Result]:
@@ -130,7 +134,8 @@ def _summarise(detection: Detection, tally: Tally, elapsed: float, outputs: list
     tracks = plural(len(tally.track_ids), "track")
     say(f"{tracks}; a face in {' and '.join(shares)}; took {elapsed:.2f} s")
     if outputs:
-        say(f"Wrote {', '.join(map(str, outputs))}")
+        only = " (the event branch only)" * (len(branches) > 1)
+        say(f"Wrote {', '.join(f'{path}{only * keeps_one_branch(path)}' for path in outputs)}")
 
 
 def _report_losses(detection: Detection) -> None:

@@ -1,10 +1,10 @@
 """Running the detector over labelled data and scoring it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from eventface.dataset import Item, find_items
+from eventface.dataset import Item, Paths, find_items
 from eventface.detector import Detector
 from eventface.errors import UsageError
 from eventface.evaluation.metrics import Figures, measure
@@ -12,34 +12,45 @@ from eventface.evaluation.takes import Run, run_detector, take_of_item
 from eventface.progress import Progress, silent
 from eventface.settings import SensorSettings, Settings
 
+UNKNOWN_ORIGIN = "of unknown origin"
+Origin = Literal["real", "simulated"]
+
 
 @dataclass(frozen=True)
 class Evaluation:
     runs: list[Run]
     settings: Settings
     figures: Figures
+    origin: Origin | None = None
+    """What the user says of the recordings that do not say so themselves."""
 
     @property
     def damage(self) -> list[str]:
-        """What was lost from damaged recordings. The figures cover the rest."""
-        return sorted(loss for run in self.runs for loss in run.take.damage)
+        """What was lost from damaged recordings, and labels that were left out."""
+        faults = (fault for run in self.runs for fault in (run.take.damage, run.take.unscored))
+        return sorted(str(fault) for fault in faults if fault)
 
     @property
     def data(self) -> str:
-        """Whether the events were simulated, real or both."""
-        kinds = {"simulated" if run.take.simulated else "real" for run in self.runs}
+        """Whether the events were simulated or real. Other simulators write a camera's name too."""
+        unmarked = self.origin or UNKNOWN_ORIGIN
+        kinds = {"simulated" if run.take.simulated else unmarked for run in self.runs}
         return " and ".join(sorted(kinds))
 
 
 def evaluate(
-    data: Iterable[str | Path],
+    data: Paths,
     settings: Settings | None = None,
     sensor: SensorSettings | None = None,
     *,
+    origin: Origin | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
     """Score recordings as they are, and videos and photos as `sensor` would see them."""
-    return evaluate_items(find_items(data), settings or Settings(), sensor, progress=progress)
+    if origin not in (None, "real", "simulated"):
+        raise UsageError(f"the origin must be real or simulated, not {origin!r}")
+    evaluation = evaluate_items(find_items(data), settings or Settings(), sensor, progress=progress)
+    return replace(evaluation, origin=origin)
 
 
 def evaluate_items(

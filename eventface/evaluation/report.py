@@ -12,10 +12,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from eventface.evaluation.evaluate import Evaluation
+from eventface.evaluation.label_times import nearest_window_end
 from eventface.evaluation.matching import match, overlaps
-from eventface.evaluation.takes import BOX, SCORE, Look, Run, nearest_window_end
+from eventface.evaluation.takes import BOX, SCORE, Look, Run
 from eventface.events.orient import orient, oriented_size
-from eventface.events.surface import Surface
+from eventface.events.surface import Surface, steps_per_window
 from eventface.outputs import whole_file
 from eventface.settings import Settings
 from eventface.sinks.drawing import COLOURS, tag
@@ -53,7 +54,7 @@ def _plot(evaluation: Evaluation) -> Figure:
     figures, figure = evaluation.figures, Figure((5.5, 4.5), 120, layout="constrained")
     axes = figure.subplots()
     axes.set(xlim=(0, 1.01), ylim=(0, 1.01), xlabel="Recall", ylabel="Precision")
-    axes.set_title(f"IoU 0.5, {figures.faces:,} faces, {evaluation.data} data")
+    axes.set_title(f"IoU 0.5, {figures.faces:,} faces, data: {evaluation.data}")
     axes.grid(alpha=0.3)
     if figures.ap50 is not None:
         curve = figures.precision_by_recall
@@ -106,7 +107,7 @@ def _sheet(evaluation: Evaluation) -> np.ndarray:
     rows = -(-len(shown) // TILES_ACROSS)
     sheet = np.full((rows * TILE_SIDE + 24, TILES_ACROSS * TILE_SIDE, 3), 235, np.uint8)
     legend = (
-        f"{evaluation.data} data. Blue: labels. Orange: detections." if shown else "No mistakes."
+        f"Data: {evaluation.data}. Blue: labels. Orange: detections." if shown else "No mistakes."
     )
     tag(sheet, legend, (0, 22), (235, 235, 235))
     by_run = defaultdict(list)
@@ -125,7 +126,11 @@ def _sheet(evaluation: Evaluation) -> np.ndarray:
 
 def _pictures(run: Run, ends_us: set[int], settings: Settings) -> dict[int, np.ndarray]:
     """Plays the take again, which costs less than keeping every picture of the first time."""
-    surface = Surface(oriented_size(run.take.size, settings), settings.window_us)
+    surface = Surface(
+        oriented_size(run.take.size, settings),
+        settings.window_us,
+        steps=steps_per_window(settings.window_us),
+    )
     pictures = dict.fromkeys(ends_us, surface.picture())
     for end_us in surface.play(
         orient(events, run.take.size, settings) for events in run.take.play()

@@ -5,17 +5,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from eventface.damage import DamageLog
 from eventface.dataset import Item
 from eventface.detector import Detector
-from eventface.errors import DamagedInputError
+from eventface.evaluation.label_times import nearest_window_end, on_clock_of, with_staggered_joined
 from eventface.events.arrays import Events, Size
+from eventface.events.surface import STEP_US
 from eventface.labels import no_faces
 from eventface.results import Result
 from eventface.settings import SensorSettings, Settings
 from eventface.simulation.footage import Shot, open_item
 from eventface.simulation.record import film
 from eventface.sources import open_source
-from eventface.sources.span import first_time_us
 
 # The columns of a detection.
 TRACK_ID, SCORE = 0, 5
@@ -32,8 +33,10 @@ class Take:
     """Gives the same packets each time."""
     labels: dict[int, np.ndarray] = field(default_factory=dict)
     """Faces by time on the events' clock. Complete once the take has been played."""
-    damage: set[str] = field(default_factory=set)
+    damage: DamageLog = field(default_factory=DamageLog)
     """What playing it had to leave out."""
+    unscored: str = ""
+    """Which labels were left out, if any."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +78,19 @@ def take_of_item(item: Item, sensor: SensorSettings, settings: Settings | None =
             name, lambda: open_item(item, sensor.size), sensor, face_free=item.face_free
         )
     source = open_source(item.path, settings)
-    offset_us = first_time_us(source) if item.labels.key == "since_start_us" else 0
-    labels = {t_us + offset_us: faces for t_us, faces in item.labels.faces.items()}
-    damage: set[str] = set()
-
-    def play() -> Iterator[Events]:
-        try:
-            yield from source.packets()
-        except DamagedInputError as error:
-            damage.add(str(error))
-
-    return Take(name, source.simulated, source.size, item.face_free, play, labels, damage)
+    labels, outside_us = on_clock_of(source, item.labels)
+    unscored = ""
+    # Where damage has taken the events, the faces are missed. Otherwise they were never recorded.
+    if outside_us and not source.damage:
+        unscored = (
+            f"{item.labels.path}: {len(outside_us)} of its {len(labels)} times lie outside "
+            f"{item.path.name}, and were not scored"
+        )
+        for t_us in outside_us:
+            del labels[t_us]
+    labels = with_staggered_joined(labels, STEP_US)
+    facts = (name, source.simulated, source.size, item.face_free)
+    return Take(*facts, source.packets, labels, source.damage, unscored)
 
 
 def in_memory(take: Take) -> Take:
@@ -95,12 +100,9 @@ def in_memory(take: Take) -> Take:
 
 
 def run_detector(take: Take, detector: Detector) -> Run:
-    results = [result for packet in take.play() for result in detector.feed(packet)]
+    results = [result for packet in take.play() for result in detector.process(packet)]
+    take.damage.add(*detector.surface.faults())
     return pair_with_labels(take, results + detector.flush(), detector.settings.window_us)
-
-
-def nearest_window_end(t_us: int, window_us: int) -> int:
-    return (t_us + window_us // 2) // window_us * window_us
 
 
 def pair_with_labels(take: Take, results: list[Result], window_us: int) -> Run:

@@ -40,8 +40,17 @@ def as_events(events: Any) -> Events:
         raise EventfaceError("events need four one-dimensional columns of the same length")
     if t_us.size and t_us.dtype.kind not in "iu":
         raise EventfaceError(f"event times must be integer microseconds, not {t_us.dtype}")
-    on = _plain(polarity, np.bool_) if polarity.dtype == np.bool_ else polarity > 0
+    on = _plain(polarity, np.bool_) if polarity.dtype == np.bool_ else _is_on(polarity)
     return Events(_plain(t_us, np.int64), _plain(x, np.int32), _plain(y, np.int32), on)
+
+
+def _is_on(polarity: np.ndarray) -> np.ndarray:
+    on, highest = polarity > 0, polarity.max(initial=0)
+    if highest > 1 and (lowest := polarity[on].min()) < highest:
+        raise EventfaceError(
+            f"a polarity must be 1 for ON, and 0 or -1 for OFF, not {lowest} and {highest}"
+        )
+    return on
 
 
 def _plain(column: np.ndarray, dtype: type) -> np.ndarray:

@@ -59,6 +59,9 @@ class Denoiser:
         self._origin_us, self._elapsed_us = t_us, 0
         self._fired.fill(2**16 - OLDEST)
 
+    def rewind(self, duration_us: int) -> None:
+        self._elapsed_us -= duration_us
+
     @property
     def state(self) -> State:
         return self._fired, self.heat, self._origin_us, self.support_us // TICK_US

@@ -3,6 +3,7 @@
 import numpy as np
 
 from eventface.events.arrays import Events, Size
+from eventface.results import Frame
 from eventface.settings import Settings
 
 
@@ -20,6 +21,22 @@ def orient(events: Events, size: Size, settings: Settings) -> Events:
     if settings.rotate in (90, 270):
         x, y = y, x
     return Events(events.t_us, x, y, events.on)
+
+
+def on_sensor(frame: Frame, size: Size) -> Frame:
+    """A frame of a region of interest, at its place in a picture of the whole sensor."""
+    if frame.corner is None or frame.image.shape[1::-1] == size:
+        return frame
+    margins = []
+    for corner, side, whole in zip(frame.corner[::-1], frame.image.shape, size[::-1], strict=False):
+        before = max(min(corner, whole - side), 0)
+        margins.append((before, max(whole - side - before, 0)))
+    image = np.pad(
+        frame.image,
+        margins + [(0, 0)] * (frame.image.ndim - 2),
+        constant_values=int(frame.image.mean()),
+    )
+    return frame._replace(image=image, corner=(0, 0))
 
 
 def orient_picture(image: np.ndarray, settings: Settings) -> np.ndarray:

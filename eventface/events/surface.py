@@ -1,34 +1,40 @@
 """The event front end: packets in, one updated surface per window out."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
+from eventface.damage import DamageLog
 from eventface.events import memory, regions
 from eventface.events.arrays import Events, Size, check_size
+from eventface.events.clock import LONGEST_SILENCE_US, describe_jump, earliest_late_us
 from eventface.events.counts import Counts
 from eventface.events.denoise import Denoiser
 
-# An event this late still joins the open window. One from earlier means that the clock was reset.
-LATEST_US = 1_000_000
-# Empty windows are reported for this long. A longer silence is jumped over.
-LONGEST_SILENCE_US = 60_000_000
+# The detector knows the surfaces of short windows, so it takes longer ones in steps.
+LONGEST_UNDIVIDED_US, STEP_US = 50_000, 20_000
+# Events from this long before the open window go back into their own, as one would smear them.
+CATCH_UP_US = 100_000
 _LAST_TIME_US = 2**62
 
 
-def is_jump(step_us: Any) -> Any:
-    """For a step in time, or an array of them."""
-    return (step_us < -LATEST_US) | (step_us >= LONGEST_SILENCE_US)
+def steps_per_window(window_us: int) -> int:
+    return 1 if window_us <= LONGEST_UNDIVIDED_US else -(-window_us // STEP_US)
 
 
 class Surface:
-    """Windows are half-open, and end on multiples of `window_us` on the source's own clock."""
+    """Windows are half-open, and end on multiples of `window_us` on the source's own clock.
 
-    def __init__(self, size: Size, window_us: int, *, keep_counts: bool = False) -> None:
+    With `steps`, each is closed as that many shorter ones.
+    """
+
+    def __init__(
+        self, size: Size, window_us: int, *, steps: int = 1, keep_counts: bool = False
+    ) -> None:
         check_size(size)
         self.size = size = (int(size[0]), int(size[1]))
-        self.window_us = window_us
+        self.window_us = window_us // steps
+        self._whole_us, self._steps = window_us, steps
         self.denoiser = Denoiser(size)
         self.counts = Counts(size)
         tiles = self.counts.touched.shape
@@ -38,14 +44,20 @@ class Surface:
         self.count_matrix = np.zeros_like(self.pyramid.levels[0]) if keep_counts else None
         """With `keep_counts`, the last window's ON plus OFF counts, in the first plane."""
         self.closed_us = 0
-        """The end of the window that closed last."""
-        self.clock_starts = self.clock_jumps = 0
-        self._first_jump = ""
+        """The end of the window that closed last, plus any time that was gone through twice."""
+        self.end_us: int | None = None
+        """Of the open window."""
+        self.is_catching_up = False
+        """Whether the window that closed last had been closed before, without its events."""
+        self.clock_starts = 0
+        self._jumps = DamageLog()
+        self._first_us = self._furthest_us = self._repeated_us = 0
+        self._heard_us = 0
+        """The end of the window of the latest event."""
         self._change = np.zeros(tiles, np.float32)
         self._nearby = np.zeros(tiles, np.float32)
         self._noise = 0.0
         """Events per pixel and window."""
-        self._end_us: int | None = None
 
     def feed(self, events: Events) -> Iterator[int]:
         """Yield the end of each window that these events close, with the surface as of then."""
@@ -55,16 +67,18 @@ class Surface:
             if abs(t_us) >= _LAST_TIME_US:
                 self.counts.outside += 1
                 index += 1
-            elif self._end_us is None:
+            elif self.end_us is None:
                 self._start_clock(t_us)
-            elif is_jump(t_us - (self._end_us - self.window_us)):
-                self._first_jump = self._first_jump or f"from {self._end_us} to {t_us} us"
-                self.clock_jumps += 1
+            elif self._is_jump(t_us, self.end_us - self.window_us):
+                self._jumps.add(describe_jump(t_us))
                 yield from self.flush()
-            elif t_us >= self._end_us:
-                yield self.close_window(self._end_us)
+            elif t_us >= self.end_us:
+                yield self.close_window(self.end_us)
             else:
-                span_us = (self._end_us - self.window_us - LATEST_US, self._end_us)
+                self._heard_us = max(self._heard_us, self._end_of(t_us))
+                if self.end_us - self._heard_us > CATCH_UP_US:
+                    self._rewind(self.end_us - self._heard_us)
+                span_us = (self._earliest_late_us(), self._heard_us)
                 index = self.counts.add(events, index, span_us, self.denoiser)
 
     def play(self, packets: Iterable[Events]) -> Iterator[int]:
@@ -75,23 +89,23 @@ class Surface:
 
     def advance(self, t_us: int) -> Iterator[int]:
         """Close the windows that end by `t_us`, for a caller who knows that the time has come."""
-        while self._end_us is not None and self._end_us <= t_us:
-            yield self.close_window(self._end_us)
+        while self.end_us is not None and self.end_us <= t_us:
+            yield self.close_window(self.end_us)
 
     def flush(self) -> Iterator[int]:
         """Close the open window. Later events start afresh, on an empty surface."""
-        if self._end_us is not None:
-            yield self.close_window(self._end_us)
-            self._end_us = None
+        if self.end_us is not None:
+            yield from self.advance(-(-self.end_us // self._whole_us) * self._whole_us)
+            self.end_us = None
+
+    def fade(self, events_per_pixel: float) -> None:
+        """As if so many events had fallen everywhere."""
+        self.pyramid.owed[:, memory.EVENTS] += events_per_pixel
 
     def faults(self) -> list[str]:
         """What has been wrong with the events so far."""
-        faults = []
-        if self.counts.outside:
-            faults.append(f"{self.counts.outside} events lay outside the sensor and were left out")
-        if self.clock_jumps:
-            faults.append(f"the clock jumped {self.clock_jumps} time(s), first {self._first_jump}")
-        return faults
+        outside = f"{self.counts.outside} events lay outside the sensor and were left out"
+        return [outside, *self._jumps.losses] if self.counts.outside else self._jumps.losses
 
     @property
     def planes(self) -> np.ndarray:
@@ -111,8 +125,26 @@ class Surface:
         """Events per pixel in a box in the last window, less the noise. It averages 0 at rest."""
         return regions.events_per_pixel(self.activity, x, y, w, h) - self._noise
 
+    def _end_of(self, t_us: int) -> int:
+        step = t_us * self._steps // self._whole_us + 1
+        return -(-step * self._whole_us // self._steps)
+
+    def _earliest_late_us(self) -> int:
+        """Judged by the events, as windows may have been closed ahead of them."""
+        return earliest_late_us(self._first_us, self._heard_us - self.window_us)
+
+    def _is_jump(self, t_us: int, open_us: int) -> bool:
+        return t_us < self._earliest_late_us() or abs(t_us - open_us) >= LONGEST_SILENCE_US
+
+    def _rewind(self, duration_us: int) -> None:
+        self.end_us = self._heard_us
+        self._repeated_us += duration_us
+        self.denoiser.rewind(duration_us)
+
     def _start_clock(self, t_us: int) -> None:
-        self._end_us = (t_us // self.window_us + 1) * self.window_us
+        self.end_us = self._end_of(t_us)
+        self._first_us = self._furthest_us = t_us
+        self._heard_us, self._repeated_us = self.end_us, 0
         self.clock_starts += 1
         self.denoiser.start_clock(t_us)
         for state in (*self.pyramid.levels, self._change):
@@ -131,5 +163,7 @@ class Surface:
         regions.gather_change(self._change, self.activity, seconds, noise)
         regions.activity_nearby(self.activity, noise, self._nearby)
         memory.remember(self.pyramid, counts.tiles, counts.touched, self._nearby, seconds)
-        self.closed_us, self._end_us = end_us, end_us + self.window_us
+        self.closed_us, self.end_us = end_us + self._repeated_us, self._end_of(end_us)
+        self.is_catching_up = end_us <= self._furthest_us
+        self._furthest_us = max(self._furthest_us, end_us)
         return end_us

@@ -8,14 +8,15 @@ import cv2
 import numpy as np
 
 from eventface.detection.boxes import SAME_PLACE_IOU, iou_matrix
+from eventface.events.clock import is_jump
 from eventface.events.orient import orient_picture
-from eventface.events.surface import is_jump
 from eventface.frames import search
 from eventface.frames.backbone import load_backbone
 from eventface.frames.glimpse import Glimpse, Observer, partly_the_same
 from eventface.frames.method import STRIDE, WINDOW
 from eventface.results import Frame, Result
 from eventface.settings import Settings
+from eventface.sources.tones import eight_bit
 from eventface.tracking.roster import Roster
 from eventface.tracking.track import HALF_HIDDEN, NEUTRAL, STILL_A_FACE, Track
 
@@ -152,10 +153,3 @@ class Cropper:
         ]
         picture = pending.frame.image if self._pictures else None
         return Result(pending.frame.t_us, tuple(sorted(faces)), "frames", picture)
-
-
-def eight_bit(image: np.ndarray) -> np.ndarray:
-    """A 16-bit frame is stretched to its brightest pixel, as sensors fill only some of the bits."""
-    if image.dtype == np.uint8:
-        return image
-    return cv2.convertScaleAbs(image, alpha=255 / max(int(image.max()), 255))

@@ -23,6 +23,8 @@ SAME_FACE_IOU = 0.3
 BLENDING_LOG_ODDS = 2.0
 # Taken off every log-odds, to put them on the scale that tracks expect.
 CAUTION = 2.0
+# A level is searched in strips of at most this many samples, which bounds the memory.
+STRIP_SAMPLES = 5_000_000
 
 
 class Pyramid:
@@ -78,9 +80,13 @@ def levels(shape: tuple[int, ...], min_face: float) -> list[Level]:
 
 
 def search(backbone: Backbone, pyramid: Pyramid, level: Level, lowest: float, most: int) -> Judged:
-    corner = -BORDER * level.step
-    image = backbone.prepare(pyramid.cut(corner, corner, level.step, level.size))
-    outputs = forward(backbone.stages, image[None], linear_end=True)[-1].activations[0]
+    corner, (width, height) = -BORDER * level.step, level.size
+    rows, strips = STRIP_SAMPLES // width // FIELD_STEP * FIELD_STEP, []
+    for top in range(0, height - FIELD + 1, rows):
+        size = (width, min(rows + FIELD - FIELD_STEP, height - top))
+        image = backbone.prepare(pyramid.cut(corner, corner + top * level.step, level.step, size))
+        strips.append(forward(backbone.stages, image[None], linear_end=True)[-1].activations[0])
+    outputs = strips[0] if len(strips) == 1 else np.concatenate(strips)
     return read_outputs(outputs, corner, corner, level.step, lowest, most)
 
 

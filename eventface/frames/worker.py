@@ -1,14 +1,17 @@
 """The frame branch on a thread of its own, beside the event branch."""
 
 import contextlib
+import logging
 import queue
 import threading
 from collections.abc import Iterable, Iterator
 
+from eventface.damage import DamageLog
 from eventface.frames.cropper import Cropper
 from eventface.results import Frame, Result
 
 _WAITING_RESULTS, _WAITING_FRAMES = 16, 2
+_log = logging.getLogger("eventface")
 
 
 def crop_all(cropper: Cropper, frames: Iterable[Frame]) -> Iterator[Result]:
@@ -52,10 +55,13 @@ def in_background(results: Iterable[Result]) -> Iterator[Result]:
 
 
 class LiveCropper:
-    """Never makes its caller wait. It drops a frame that finds it busy, or that is broken."""
+    """Never makes its caller wait. It drops a frame that finds it busy.
 
-    def __init__(self, cropper: Cropper) -> None:
-        self._cropper = cropper
+    A frame on which it fails is damage, and must not end the events or their recording.
+    """
+
+    def __init__(self, cropper: Cropper, damage: DamageLog) -> None:
+        self._cropper, self._damage = cropper, damage
         self._frames: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Result] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
@@ -92,7 +98,10 @@ class LiveCropper:
                     self._cropper.flush() if frame is None else self._cropper.update(frame)
                 ):
                     self._results.put(result)
-            except Exception:
+            except Exception as error:
+                if not self._broken:
+                    _log.warning("the frame branch failed, and goes on: %r", error)
                 self._broken += 1
+                self._damage.add(f"the frame branch failed: {error!r}")
             if frame is None:
                 return

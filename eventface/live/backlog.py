@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from eventface.events.arrays import Events
-from eventface.live.feed import Arrival, Signal
+from eventface.live.feed import Arrival, Gap, Signal
 
 # Past either bound the oldest arrivals go, which bounds latency and memory alike.
 OLDEST_S, MOST_EVENTS = 0.25, 4_000_000
@@ -16,6 +16,7 @@ class Backlog:
         self._arrivals: deque[Arrival] = deque()
         self._changed = threading.Condition()
         self._events = 0
+        self._popped_us: int | None = None
         self.dropped_events = self.dropped_frames = 0
 
     def put(self, arrival: Arrival, *, wake: bool = True) -> None:
@@ -35,20 +36,27 @@ class Backlog:
 
     def _drop_stale(self) -> None:
         oldest = time.monotonic() - OLDEST_S
-        signals = []
+        signals, gaps = [], []
         while self._arrivals and (self._arrivals[0].at < oldest or self._events > MOST_EVENTS):
-            arrival = self._pop()
-            if isinstance(arrival.part, Signal):
+            before_us, arrival = self._popped_us, self._pop()
+            if isinstance(part := arrival.part, Signal):
                 signals.append(arrival)
-            elif isinstance(arrival.part, Events):
+            elif isinstance(part, Gap):
+                gaps.append(part)
+            elif isinstance(part, Events):
                 self.dropped_events += _count(arrival)
+                gaps.append(Gap(before_us or int(part.t_us[0]), int(part.t_us[-1])))
             else:
                 self.dropped_frames += 1
+        if gaps:
+            self._arrivals.appendleft(Arrival(oldest, Gap(gaps[0].start_us, gaps[-1].end_us)))
         self._arrivals.extendleft(reversed(signals))
 
     def _pop(self) -> Arrival:
         arrival = self._arrivals.popleft()
-        self._events -= _count(arrival)
+        if isinstance(arrival.part, Events):
+            self._events -= _count(arrival)
+            self._popped_us = int(arrival.part.t_us[-1])
         return arrival
 
 

@@ -2,25 +2,35 @@
 
 import contextlib
 import json
+import logging
+import math
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from urllib.parse import parse_qs, urlsplit
+from collections.abc import Generator, Iterator
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 
-from eventface.errors import DamagedInputError, EventfaceError, UsageError
+from eventface.damage import DamageLog
+from eventface.errors import EventfaceError, UsageError
 from eventface.events.arrays import as_events, check_size
 from eventface.live import dv_child
-from eventface.live.feed import Arrival, Signal
-from eventface.results import Frame
+from eventface.live.feed import Arrival, Gap, Signal
+from eventface.live.gaps import GapWatch
+from eventface.results import Frame, Samples
 from eventface.sources.aedat4 import SIMULATED_CAMERA
-from eventface.sources.dv_format import DV_EVENT, as_rgb
+from eventface.sources.dv_format import DV_EVENT, IMU, STREAM_NAMES, TRIGGERS, as_rgb
+from eventface.sources.dv_samples import ROWS
 
 SILENT_SERVER_S, SILENT_CAMERA_S = 5.0, 20.0
 RETRY_S = 0.5
+# A source that is there but fails this often in a row will not mend by waiting. One that has just
+# been plugged in may fail at first.
+MOST_FAILURES = 4
+_SAMPLE_KINDS = {dv_child.IMU: IMU, dv_child.TRIGGERS: TRIGGERS}
+_log = logging.getLogger("eventface")
 
 
 def parse_address(source: str) -> dict:
@@ -28,32 +38,42 @@ def parse_address(source: str) -> dict:
         return {"serial": source.partition(":")[2] or None}
     try:
         url = urlsplit(source)
-        extra = parse_qs(url.query, strict_parsing=True)
-        ports = [url.port or 0, *map(int, extra.pop("frames", []))]
-        if url.hostname and not extra and all(0 < port < 2**16 for port in ports):
+        extra = parse_qsl(url.query, strict_parsing=True)
+        ports = {"events": url.port or 0} | {name: int(port) for name, port in extra}
+        are_known = len(ports) == 1 + len(extra) and set(ports) <= set(STREAM_NAMES.values())
+        if url.hostname and are_known and all(0 < port < 2**16 for port in ports.values()):
             return {"host": url.hostname, "ports": ports}
     except ValueError:
         pass
-    raise UsageError(f"{source}: expected tcp://HOST:PORT or tcp://HOST:PORT?frames=PORT")
+    raise UsageError(
+        f"{source}: expected tcp://HOST:PORT, then any of ?frames=PORT&imu=PORT&triggers=PORT"
+    )
 
 
 class DvFeed:
-    has_events = True
+    has_events, metavision_zero_us = True, 0
 
     def __init__(
-        self, source: str, stop: threading.Event, window_us: int, *, reconnect: bool = False
+        self,
+        source: str,
+        stop: threading.Event,
+        window_us: int,
+        *,
+        reconnect: bool = False,
+        patience_s: float = math.inf,
     ) -> None:
-        self._window_us = window_us
+        """With `reconnect`, it waits up to `patience_s` for a source that is not there yet."""
+        self._window_us, self.damage = window_us, DamageLog(source)
         self.name, self._request, self._reconnect = source, parse_address(source), reconnect
         self._child: subprocess.Popen[bytes] | None = None
-        facts = self._connect(stop)
+        facts = self._connect(stop, time.monotonic() + patience_s)
         if facts is None:
             raise EventfaceError(f"{source}: stopped before it answered")
-        self.size, self.has_frames = (facts["size"][0], facts["size"][1]), facts["frames"]
-        self.simulated = facts["camera"] == SIMULATED_CAMERA
-        self.streams = [
-            f"{name} ({facts['camera']})" for name in ("events", "frames")[: 1 + self.has_frames]
-        ]
+        self.size, self.camera = (facts["size"][0], facts["size"][1]), facts["camera"]
+        self.simulated = self.camera == SIMULATED_CAMERA
+        self.streams = [f"{name} ({self.camera})" for name in facts["streams"]]
+        self._stream_names, self.has_frames = facts["streams"], "frames" in facts["streams"]
+        self.sample_kinds = tuple(kind for kind in ROWS if STREAM_NAMES[kind] in facts["streams"])
         try:
             check_size(self.size)
         except EventfaceError:
@@ -73,70 +93,96 @@ class DvFeed:
 
     def arrivals(self, stop: threading.Event) -> Iterator[Arrival]:
         while True:
-            kind, t_us, data = self._receive()
+            failure = yield from self._stream()
+            if stop.is_set():
+                return
+            if not self._reconnect:
+                return self._explain_end(failure)
+            yield Arrival(time.monotonic(), Signal.INTERRUPTED)
+            _log.warning("%s: the stream broke off%s", self.name, failure and f": {failure}")
+            if (facts := self._connect(stop)) is None:
+                return
+            if (tuple(facts["size"]), facts["streams"]) != (self.size, self._stream_names):
+                raise EventfaceError(f"{self.name}: it came back with another size or streams")
+
+    def _stream(self) -> Generator[Arrival, None, str]:
+        """What one connection delivers. Returns the cause of its end, if it gave one."""
+        gaps = GapWatch()
+        while True:
+            kind, data = self._receive()
             if kind == dv_child.EVENTS:
-                yield Arrival(time.monotonic(), as_events(np.frombuffer(data, DV_EVENT)))
+                events = as_events(np.frombuffer(data, DV_EVENT))
+                for start_us, end_us in gaps.watch(events.t_us):
+                    self.damage.add(f"events seem lost: none came from {start_us} to {end_us} us")
+                    yield Arrival(time.monotonic(), Gap(start_us, end_us))
+                yield Arrival(time.monotonic(), events)
             elif kind == dv_child.FRAME:
-                height, width, depth = dv_child.FRAME_SHAPE.unpack_from(data)
-                pixels = np.frombuffer(data[dv_child.FRAME_SHAPE.size :], f"<u{depth}")
-                yield Arrival(
-                    time.monotonic(), Frame(t_us, as_rgb(pixels.reshape(height, width, -1)))
-                )
-            elif stop.is_set():
-                return
-            elif self._reconnect:
-                yield Arrival(time.monotonic(), Signal.INTERRUPTED)
-                if (facts := self._connect(stop)) is None:
-                    return
-                if tuple(facts["size"]) != self.size:
-                    raise EventfaceError(f"{self.name}: it came back with another sensor size")
+                yield Arrival(time.monotonic(), _unpack_frame(data))
+            elif sample_kind := _SAMPLE_KINDS.get(kind):
+                rows = np.frombuffer(data, ROWS[sample_kind])
+                yield Arrival(time.monotonic(), Samples(sample_kind, rows))
+            elif kind == dv_child.OVERFLOWED:
+                megabytes = dv_child.BUFFER_BYTES >> 20
+                self.damage.add(f"packets were lost: reading fell behind by over {megabytes} MiB")
             else:
-                self._explain_end(data.decode() if kind == dv_child.FAILED else "")
-                return
+                return data.decode()
 
     def _explain_end(self, failure: str) -> None:
         """The protocol has no goodbye, so a server that closes is taken to have finished."""
         assert self._child is not None
         if failure or self._child.wait():
-            raise DamagedInputError(
-                f"{self.name}: the stream broke off: {failure or 'the reader crashed'}"
-            )
-        if "host" not in self._request:
-            raise DamagedInputError(f"{self.name}: the camera was unplugged or stopped")
+            self.damage.add(f"the stream broke off: {failure or 'the reader crashed'}")
+        elif "host" not in self._request:
+            self.damage.add("the camera was unplugged or stopped")
 
-    def _connect(self, stop: threading.Event) -> dict | None:
+    def _connect(self, stop: threading.Event, deadline: float = math.inf) -> dict | None:
         """What the source says of itself, or None if stopped meanwhile."""
+        failures, said = 0, ""
+        while not stop.is_set():
+            kind, answer = self._try_once(stop)
+            if kind == dv_child.OPENED:
+                if said:
+                    _log.warning("%s: connected", self.name)
+                return json.loads(answer)
+            failures = failures + 1 if kind == dv_child.FAILED else 0
+            if stop.is_set():
+                break
+            if not self._reconnect or failures >= MOST_FAILURES or time.monotonic() > deadline:
+                raise EventfaceError(f"{self.name}: {answer}")
+            if answer != said:
+                _log.warning("%s: %s; waiting", self.name, said := answer)
+            stop.wait(RETRY_S)
+        return None
+
+    def _try_once(self, stop: threading.Event) -> tuple[bytes, str]:
         patience_s = SILENT_SERVER_S if "host" in self._request else SILENT_CAMERA_S
         command = [sys.executable, "-P", "-m", dv_child.__name__, json.dumps(self._request)]
         command.append(str(self._window_us))
-        while not stop.is_set():
-            self.close()
-            # In a session of its own, it does not get the Ctrl-C that is meant for this process.
-            self._child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            answered = threading.Event()
-            threading.Thread(
-                target=self._give_up, args=(patience_s, answered, stop), daemon=True
-            ).start()
-            kind = b""
-            try:
-                kind, _, data = self._receive()
-            finally:
-                answered.set()
-                if kind != dv_child.OPENED:
-                    self.close()
-            if kind == dv_child.OPENED:
-                return json.loads(data)
-            if not (self._reconnect or stop.is_set()):
-                cause = data.decode() or f"it sent no DV stream within {patience_s:.0f} s"
-                raise EventfaceError(f"{self.name}: {cause}")
-            stop.wait(RETRY_S)
-        return None
+        self.close()
+        # In a session of its own, it does not get the Ctrl-C that is meant for this process.
+        self._child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        answered, began = threading.Event(), time.monotonic()
+        threading.Thread(
+            target=self._give_up, args=(patience_s, answered, stop), daemon=True
+        ).start()
+        kind = b""
+        try:
+            kind, data = self._receive()
+        finally:
+            answered.set()
+            if kind != dv_child.OPENED:
+                self.close()
+        if kind:
+            return kind, data.decode()
+        if time.monotonic() - began < patience_s:
+            return dv_child.FAILED, "dv-processing crashed while opening it"
+        return dv_child.MISSING, f"it sent no DV stream within {patience_s:.0f} s"
 
     def _give_up(self, patience_s: float, answered: threading.Event, stop: threading.Event) -> None:
         deadline = time.monotonic() + patience_s
@@ -144,13 +190,19 @@ class DvFeed:
             if stop.is_set() or time.monotonic() > deadline:
                 return self.close()
 
-    def _receive(self) -> tuple[bytes, int, bytes]:
+    def _receive(self) -> tuple[bytes, bytes]:
         """The next message. Its kind is empty once the child has gone."""
         assert self._child is not None and self._child.stdout is not None
         pipe = self._child.stdout
         if len(head := pipe.read(dv_child.HEAD.size)) == dv_child.HEAD.size:
-            kind, t_us, length = dv_child.HEAD.unpack(head)
+            kind, length = dv_child.HEAD.unpack(head)
             if len(data := pipe.read(length)) == length:
-                return kind, t_us, data
+                return kind, data
         pipe.close()
-        return b"", 0, b""
+        return b"", b""
+
+
+def _unpack_frame(data: bytes) -> Frame:
+    t_us, exposure_us, left, top, made_by, *shape, depth = dv_child.FRAME_HEAD.unpack_from(data)
+    pixels = np.frombuffer(data[dv_child.FRAME_HEAD.size :], f"<u{depth}").reshape(*shape, -1)
+    return Frame(t_us, as_rgb(pixels), (left, top), exposure_us, made_by)

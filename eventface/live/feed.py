@@ -5,9 +5,11 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from eventface.events.arrays import Events
-from eventface.results import Frame
+from eventface.results import Part
 from eventface.sources import Origin
+
+FIRST_WAIT_S = 10.0
+"""A run with an end waits at least this long for its source to begin."""
 
 
 class Signal(enum.Enum):
@@ -16,10 +18,17 @@ class Signal(enum.Enum):
     ENDED = enum.auto()
 
 
+class Gap(NamedTuple):
+    """The events between these times were lost."""
+
+    start_us: int
+    end_us: int
+
+
 class Arrival(NamedTuple):
     at: float
     """When it came, or was due, by time.monotonic."""
-    part: Events | Frame | Signal
+    part: Part | Gap | Signal
 
 
 class Feed(Origin, Protocol):

@@ -17,7 +17,7 @@ import numpy as np
 from eventface.errors import EventfaceError
 from eventface.events.arrays import Events, join, select
 from eventface.live.paced import PacedFeed
-from eventface.live.serve import HOST, Server
+from eventface.live.serve import HOST, Server, address_of
 from eventface.pipeline import Detection
 from eventface.progress import Progress, silent
 from eventface.results import Result, Statistics
@@ -57,7 +57,8 @@ def time_over_tcp(
     path: Path, settings: Settings, duration_us: int | None, *, frames: bool = False
 ) -> Timing:
     """Through `serve` in another process. With no duration, the recording plays once."""
-    context, ports = multiprocessing.get_context("spawn"), [free_port() for _ in range(1 + frames)]
+    context = multiprocessing.get_context("spawn")
+    ports = {name: free_port() for name in ("events", "frames")[: 1 + frames]}
     ours, theirs = context.Pipe()
     server = context.Process(target=_serve, args=(path, settings, ports, bool(duration_us), theirs))
     server.start()
@@ -70,7 +71,7 @@ def time_over_tcp(
 
     try:
         ours.recv()
-        address = f"tcp://{HOST}:{ports[0]}" + "".join(f"?frames={port}" for port in ports[1:])
+        address = address_of(ports)
         return _time(Detection(address, settings.model_copy(update={"end_us": duration_us})), due)
     except EOFError as error:
         raise EventfaceError(f"{path}: the stand-in camera did not start") from error
@@ -84,9 +85,9 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def _serve(path: Path, settings: Settings, ports: list[int], loop: bool, pipe: Any) -> None:
-    feed = PacedFeed(open_source(path, settings), loop=loop, frames=len(ports) > 1)
-    server = Server(feed, *ports)
+def _serve(path: Path, settings: Settings, ports: dict[str, int], loop: bool, pipe: Any) -> None:
+    feed = PacedFeed(open_source(path, settings), loop=loop, frames="frames" in ports)
+    server = Server(feed, ports)
     pipe.send("listening")
     server.play(threading.Event(), lambda: pipe.send(feed.origin))
     os._exit(0)

@@ -2,24 +2,24 @@
 
 import gc
 import itertools
+import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from pathlib import Path
 
 import eventface
 from eventface.branches import Branches
 from eventface.detector import Detector
 from eventface.events.arrays import Events
-from eventface.events.surface import is_jump
+from eventface.events.surface import STEP_US
 from eventface.live.backlog import Backlog
-from eventface.live.feed import Arrival, Feed, Signal
-from eventface.results import Frame, Result, Statistics
+from eventface.live.feed import FIRST_WAIT_S, Arrival, Feed, Gap, Signal
+from eventface.live.recorder import Recorder
+from eventface.live.stream_clock import StreamClock
+from eventface.results import Result, Samples, Statistics
 from eventface.settings import Settings
-from eventface.sinks.aedat4 import Aedat4Writer
 from eventface.sources import open_source
-from eventface.sources.aedat4 import SIMULATED_CAMERA
 
 # A silent window is closed this long after it was due, or later if packets span more than half.
 GRACE_S = 0.04
@@ -32,7 +32,7 @@ def warm_up(settings: Settings, *, frames: bool) -> None:
     """Load or compile every kernel before the first live event, on the bundled recording."""
     source = open_source(eventface.DEMO_RECORDING)
     detector = Detector(source.size, Settings(model=settings.model), pictures=True)
-    results = (result for events in source.packets() for result in detector.feed(events))
+    results = (result for events in source.packets() for result in detector.process(events))
     list(itertools.islice(results, _WARM_UP_WINDOWS))
     if frames:
         from eventface.frames.cropper import Cropper
@@ -44,94 +44,115 @@ def warm_up(settings: Settings, *, frames: bool) -> None:
 
 class LiveLoop:
     def __init__(
-        self, feed: Feed, stop: threading.Event, statistics: Statistics, record: Path | None
+        self,
+        feed: Feed,
+        stop: threading.Event,
+        statistics: Statistics,
+        record: Path | None,
+        end_us: int | None,
     ) -> None:
+        """`end_us` is counted in windows, and by the wall clock while there are none."""
         self._feed, self._stop, self._statistics, self._record = feed, stop, statistics, record
+        self._left_us = end_us or math.inf
         self._backlog = Backlog()
         self._failure: Exception | None = None
 
     def run(self, branches: Branches) -> Iterator[Result]:
+        window_us = branches.settings.window_us
+        recorder = Recorder(self._record, self._feed) if self._record else None
         reader = threading.Thread(
-            target=self._read, args=(branches.settings.window_us,), daemon=True
+            target=self._read, args=(min(window_us, STEP_US), recorder), daemon=True
         )
         reader.start()
         try:
-            yield from self._detect(branches)
+            for result in self._detect(branches):
+                yield result
+                self._left_us -= window_us if result.branch == "events" else 0
+                if self._left_us <= 0:
+                    break
         finally:
             self._stop.set()
             self._feed.close()
             reader.join()
             list(branches.flush())  # Ends the frame branch's thread.
             self._count_drops(branches)
+            if recorder:
+                recorder.close(failed=bool(self._failure or self._feed.damage))
         if self._failure:
             raise self._failure
 
-    def _read(self, window_us: int) -> None:
-        feed, window = self._feed, None
+    def _read(self, wake_period_us: int, recorder: Recorder | None) -> None:
+        period, last_us = None, 0
         try:
-            with ExitStack() as stack:
-                writer = None
-                if self._record:
-                    camera = SIMULATED_CAMERA if feed.simulated else "eventface_recorder"
-                    writer = Aedat4Writer(self._record, feed.size, camera, frames=feed.has_frames)
-                    stack.enter_context(closing(writer))
-                for arrival in feed.arrivals(self._stop):
-                    part, before = arrival.part, window
-                    if isinstance(part, Events):
-                        if not part.t_us.size:
-                            continue
-                        window = part.t_us[-1] // window_us
-                    # Waking the detector costs more than a few events do, so those wait.
-                    trickle = isinstance(part, Events) and part.t_us.size < 100 and window == before
+            for arrival in self._feed.arrivals(self._stop):
+                part, before = arrival.part, period
+                if isinstance(part, Events):
+                    if not part.t_us.size:
+                        continue
+                    last_us = int(part.t_us[-1])
+                    period = last_us // wake_period_us
+                # Waking the detector costs more than a few events do, so those wait.
+                trickle = isinstance(part, Events) and part.t_us.size < 100 and period == before
+                if not isinstance(part, Samples):
                     self._backlog.put(arrival, wake=not trickle)
-                    if writer and not isinstance(part, Signal):
-                        writer.write(part)
+                if recorder and not isinstance(part, Gap | Signal):
+                    recorder.put(part)
+                elif recorder and part is Signal.INTERRUPTED:
+                    self._feed.damage.add(f"the recording breaks off at {last_us} us for a while")
         except Exception as error:
             self._failure = error
         finally:
             self._backlog.put(Arrival(time.monotonic(), Signal.ENDED))
 
     def _detect(self, branches: Branches) -> Iterator[Result]:
-        statistics, window_us = self._statistics, branches.settings.window_us
-        # The stream's clock stood at `clock_us` at the moment `heard`, and windows up to
-        # `closed_us` have been closed without waiting for their events.
-        heard, clock_us, closed_us, grace_s = 0.0, None, 0, GRACE_S
+        clock: StreamClock | None = None
+        patience_s = max(self._left_us / 1e6, FIRST_WAIT_S)
+        arrival = self._backlog.take(min(patience_s, threading.TIMEOUT_MAX))
+        if arrival is None:
+            return
         while True:
-            timeout_s = None
-            if clock_us is not None:
-                end_us = (max(clock_us, closed_us) // window_us + 1) * window_us
-                timeout_s = heard + (end_us - clock_us) / 1e6 + grace_s - time.monotonic()
-            arrival = self._backlog.take(timeout_s)
+            began = time.monotonic()
             self._count_drops(branches)
             if arrival is None:
-                if clock_us is not None and timeout_s is not None and timeout_s <= 0:
-                    closed_us = end_us
-                    yield from branches.advance(end_us)
-            elif isinstance(arrival.part, Signal):
+                if clock and clock.seconds_left() <= 0:
+                    clock.closed_us = clock.open_end_us
+                    yield from branches.advance(clock.closed_us)
+            elif isinstance(part := arrival.part, Signal):
                 yield from branches.flush()
-                if arrival.part is Signal.ENDED:
+                if part is Signal.ENDED:
                     return
-                clock_us, closed_us = None, 0
-                statistics.reconnections += 1
-            elif isinstance(arrival.part, Frame):
-                yield from branches.feed(arrival.part)
-            else:
-                times = arrival.part.t_us
-                if times[0] < closed_us:
-                    statistics.late_events += int((times < closed_us).sum())
-                span_s = min(abs(int(times[-1] - times[0])) / 1e6, 0.5)
-                grace_s = max(GRACE_S, 2 * span_s, 0.99 * grace_s)
-                heard, clock_us = arrival.at, int(times[-1])
-                if is_jump(clock_us - closed_us):
-                    closed_us = 0
-                behind = time.monotonic() - arrival.at > BEHIND_S
-                for result in branches.feed(arrival.part, may_scan=not behind):
-                    if result.branch == "events":
-                        statistics.skipped_scans += behind
-                        statistics.latency_s = (
-                            time.monotonic() - heard + (clock_us - result.t_us) / 1e6
-                        )
-                    yield result
+                clock = None
+                self._statistics.reconnections += 1
+            elif isinstance(part, Gap):
+                branches.mark_lost(*part)
+            elif isinstance(part, Events) and branches.detector:
+                clock = clock or StreamClock(branches.settings.window_us, GRACE_S)
+                yield from self._detect_in(part, arrival.at, clock, branches)
+            elif not isinstance(part, Samples):
+                yield from branches.feed(part)
+            wait_s = clock.seconds_left() if clock else self._left_us / 1e6
+            arrival = self._backlog.take(min(wait_s, threading.TIMEOUT_MAX))
+            if clock is None:
+                self._left_us -= (time.monotonic() - began) * 1e6
+                if self._left_us <= 0:
+                    return
+
+    def _detect_in(
+        self, events: Events, at: float, clock: StreamClock, branches: Branches
+    ) -> Iterator[Result]:
+        assert branches.detector is not None
+        statistics, surface = self._statistics, branches.detector.surface
+        clock_starts, behind = surface.clock_starts, time.monotonic() - at > BEHIND_S
+        clock.hear(at, events)
+        for result in branches.feed(events, may_scan=not behind):
+            if result.branch == "events":
+                statistics.skipped_scans += behind
+                statistics.latency_s = clock.seconds_since(result.t_us)
+            yield result
+        if surface.clock_starts != clock_starts:
+            clock.closed_us = 0
+        elif events.t_us[0] < clock.closed_us:
+            statistics.late_events += int((events.t_us < clock.closed_us).sum())
 
     def _count_drops(self, branches: Branches) -> None:
         self._statistics.dropped_events = self._backlog.dropped_events

@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from eventface.events.arrays import Events, select
-from eventface.events.surface import is_jump
+from eventface.events.clock import Timeline, is_jump
 from eventface.live.feed import Arrival
-from eventface.results import Frame
+from eventface.results import Frame, Part, Samples
 from eventface.sources import Source
 
 PACKET_US = 1_000
@@ -19,12 +19,20 @@ _LOOP_GRID_US = 20_000
 
 class PacedFeed:
     def __init__(
-        self, source: Source, speed: float = 1.0, *, loop: bool = False, frames: bool = True
+        self,
+        source: Source,
+        speed: float = 1.0,
+        *,
+        loop: bool = False,
+        frames: bool = True,
+        sample_kinds: Sequence[str] = (),
     ) -> None:
         self._source, self._speed, self._loop = source, speed, loop
         self.name, self.size, self.simulated = source.name, source.size, source.simulated
         self.streams, self.has_frames = source.streams, source.has_frames and frames
-        self.has_events = source.has_events
+        self.has_events, self.camera, self.damage = source.has_events, source.camera, source.damage
+        self.sample_kinds = tuple(sample_kinds)
+        self.metavision_zero_us = source.metavision_zero_us
         self.origin = (0.0, 0)
         """A time by time.monotonic, and the stream's time then."""
 
@@ -38,22 +46,30 @@ class PacedFeed:
         """A file is open only while it is being read."""
 
     def arrivals(self, stop: threading.Event) -> Iterator[Arrival]:
-        last_us = None
+        timeline, last_us = Timeline(), None
         for t_us, part in self._pieces():
-            if last_us is None or is_jump(t_us - last_us):
+            shift_us = timeline.shift_us
+            if isinstance(part, Events):
+                timeline.place(t_us)
+            if last_us is None or is_jump(t_us - last_us) or timeline.shift_us != shift_us:
                 self.origin = (time.monotonic(), t_us)
             last_us, due = t_us, self.due(t_us)
             if stop.is_set() or ((wait := due - time.monotonic()) > 0 and stop.wait(wait)):
                 return
             yield Arrival(due, part)
 
-    def _pieces(self) -> Iterator[tuple[int, Events | Frame]]:
+    def _pieces(self) -> Iterator[tuple[int, Part]]:
         """Each with the time at which it is whole."""
         shift_us = 0
         while True:
             first_us = last_us = None
             frames: list[Frame] = []
-            for part in self._source.parts() if self.has_frames else self._source.packets():
+            samples: list[Samples] = []
+            for part in self._parts():
+                if isinstance(part, Samples):
+                    part.rows["t_us"] += shift_us
+                    samples.append(part)
+                    continue
                 if isinstance(part, Frame):  # Files may hold a frame ahead of its events.
                     frames.append(part._replace(t_us=part.t_us + shift_us))
                     yield from ((frame.t_us, frame) for frame in _take(frames, len(frames) - 30))
@@ -64,14 +80,22 @@ class PacedFeed:
                     ready = sum(frame.t_us <= last_us for frame in frames)
                     yield from ((last_us, frame) for frame in _take(frames, ready))
                     yield last_us, piece
+                    yield from ((last_us, batch) for batch in _take(samples, len(samples)))
             yield from ((frame.t_us, frame) for frame in frames)
+            yield from ((last_us or 0, batch) for batch in samples)
             if not self._loop or first_us is None or last_us is None:
                 return
             shift_us += (abs(last_us - first_us) // _LOOP_GRID_US + 1) * _LOOP_GRID_US
 
+    def _parts(self) -> Iterator[Part]:
+        if not (self.has_frames or self.sample_kinds):
+            return self._source.packets()
+        parts = self._source.parts(self.sample_kinds)
+        return (part for part in parts if self.has_frames or not isinstance(part, Frame))
 
-def _take(frames: list[Frame], count: int) -> list[Frame]:
-    return [frames.pop(0) for _ in range(count)]
+
+def _take(waiting: list, count: int) -> list:
+    return [waiting.pop(0) for _ in range(count)]
 
 
 def _by_millisecond(events: Events) -> Iterator[Events]:

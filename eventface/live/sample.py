@@ -28,5 +28,5 @@ def sample(source: str) -> MemorySource:
     finally:
         timer.cancel()
         end()
-    taken.streams, taken.simulated = feed.streams, feed.simulated
+    taken.streams, taken.simulated, taken.damage = feed.streams, feed.simulated, feed.damage
     return taken

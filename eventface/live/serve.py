@@ -4,13 +4,15 @@ import threading
 import time
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
 from eventface.errors import EventfaceError
 from eventface.events.arrays import Events
-from eventface.live.dv_library import import_dv
+from eventface.live.dv_library import cause_of, import_dv
 from eventface.live.paced import PacedFeed
-from eventface.results import Frame
+from eventface.results import Frame, Samples
 from eventface.sources.aedat4 import SIMULATED_CAMERA
+from eventface.sources.dv_format import IMU
 
 HOST = "127.0.0.1"
 # A client loses what it has not yet taken when the connection closes, so it is given this long.
@@ -19,19 +21,29 @@ PARTING_S = 0.15
 GREETING_S = 0.1
 
 
+def address_of(ports: dict[str, int]) -> str:
+    others = urlencode({name: port for name, port in ports.items() if name != "events"})
+    return f"tcp://{HOST}:{ports['events']}" + f"?{others}" * bool(others)
+
+
 class Server:
     """End the process with os._exit: destroying a NetworkWriter hangs while a client is there."""
 
-    def __init__(self, feed: PacedFeed, port: int, frames_port: int | None = None) -> None:
+    def __init__(self, feed: PacedFeed, ports: dict[str, int]) -> None:
+        """`ports` are by the name of their stream: events, and any of frames, imu and triggers."""
         self._dv, self._feed = import_dv(), feed
-        streams = self._dv.io.Stream
-        camera = SIMULATED_CAMERA if feed.simulated else "eventface_replay"
-        self._events = self._listen(port, streams.EventStream(0, "events", camera, feed.size))
-        self._frames = None
-        if frames_port is not None:
-            self._frames = self._listen(
-                frames_port, streams.FrameStream(0, "frames", camera, feed.size)
-            )
+        stream = self._dv.io.Stream
+        camera = SIMULATED_CAMERA if feed.simulated else feed.camera or "eventface_replay"
+        streams = {
+            "events": stream.EventStream(0, "events", camera, feed.size),
+            "frames": stream.FrameStream(0, "frames", camera, feed.size),
+            "imu": stream.IMUStream(0, "imu", camera),
+            "triggers": stream.TriggerStream(0, "triggers", camera),
+        }
+        self._writers: dict[str, Any] = {}
+        for name, port in ports.items():
+            self._writers[name] = self._listen(port, streams[name])
+        self._events = self._writers["events"]
 
     def play(self, stop: threading.Event, started: Callable[[], None] = lambda: None) -> None:
         """Wait for a client, then send. `started` is called once the feed's clock is running."""
@@ -43,9 +55,10 @@ class Server:
             for index, (_, part) in enumerate(self._feed.arrivals(stop)):
                 if isinstance(part, Events):
                     self._send_events(part)
-                elif isinstance(part, Frame) and self._frames:
-                    image = part.image if part.image.ndim == 2 else part.image[..., ::-1]
-                    self._frames.writeFrame(self._dv.Frame(part.t_us, image.copy()))
+                elif isinstance(part, Frame):
+                    self._send_frame(part)
+                elif isinstance(part, Samples):
+                    self._send_samples(part)
                 if not index:
                     started()
         finally:
@@ -57,7 +70,22 @@ class Server:
         try:
             return self._dv.io.NetworkWriter(HOST, port, stream, 10, lambda *_: None)
         except RuntimeError as error:
-            raise EventfaceError(f"port {port}: {str(error).splitlines()[0]}") from error
+            raise EventfaceError(f"port {port}: {cause_of(error)}") from error
+
+    def _send_frame(self, frame: Frame) -> None:
+        image = frame.image if frame.image.ndim == 2 else frame.image[..., ::-1]
+        place, source = frame.corner or (0, 0), self._dv.FrameSource(frame.made_by)
+        self._writers["frames"].writeFrame(
+            self._dv.Frame(frame.t_us, frame.exposure_us, *place, image.copy(), source)
+        )
+
+    def _send_samples(self, samples: Samples) -> None:
+        dv, rows = self._dv, samples.rows.tolist()
+        if samples.kind == IMU:
+            self._writers["imu"].writeImu(dv.IMUPacket.ImuVector([dv.IMU(*row) for row in rows]))
+        else:
+            triggers = [dv.Trigger(t_us, dv.TriggerType(kind)) for t_us, kind in rows]
+            self._writers["triggers"].writeTriggers(dv.TriggerPacket.TriggersVector(triggers))
 
     def _send_events(self, events: Events) -> None:
         """The library has no call that takes arrays, and tuples are the fastest way in."""

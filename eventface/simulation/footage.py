@@ -1,16 +1,16 @@
 """What the simulated camera looks at: a video, or a photo that wanders, fitted to the sensor."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from eventface.dataset import Item
+from eventface.damage import DamageLog
+from eventface.dataset import Item, labelled_frames
 from eventface.events.arrays import Size
-from eventface.labels import Labels, transform_faces
-from eventface.sources.video import BAR_GREY, letterbox, read_photo, read_video, scale_to_fit
+from eventface.labels import transform_faces
+from eventface.sources.pictures import BAR_GREY, letterbox, read_photo, scale_to_fit
 
 PHOTO_FRAME_US = 20_000
 PHOTO_DURATION_US = 3_000_000
@@ -26,16 +26,17 @@ class Shot(NamedTuple):
     faces: np.ndarray | None  # None where the picture is unlabelled
 
 
-def open_item(item: Item, size: Size, photo_us: int = PHOTO_DURATION_US) -> Iterator[Shot]:
+def open_item(
+    item: Item, size: Size, photo_us: int = PHOTO_DURATION_US, damage: DamageLog | None = None
+) -> Iterator[Shot]:
     if item.kind == "photo":
         return wander(read_photo(item.path), item.labels.faces.get(None), size, photo_us)
-    return fit_video(item.path, item.labels, size)
+    return fit_video(item, size, damage)
 
 
-def fit_video(path: Path, labels: Labels, size: Size) -> Iterator[Shot]:
-    for index, (t_us, image) in enumerate(read_video(path)):
+def fit_video(item: Item, size: Size, damage: DamageLog | None = None) -> Iterator[Shot]:
+    for t_us, image, faces in labelled_frames(item, damage):
         canvas, matrix = letterbox(image, size)
-        faces = labels.faces.get(index)
         yield Shot(t_us, canvas, None if faces is None else transform_faces(faces, matrix))
 
 

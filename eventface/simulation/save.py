@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
+from eventface.damage import DamageLog
 from eventface.dataset import footage_item
 from eventface.errors import UsageError
 from eventface.events.arrays import Events, check_size
-from eventface.labels import find_labels, labels_path_for, write_labels
-from eventface.outputs import check_outputs, whole_file
+from eventface.labels import labels_path_for, write_labels
+from eventface.outputs import check_outputs, naming, whole_file
 from eventface.results import Frame
 from eventface.settings import SensorSettings
 from eventface.simulation.footage import PHOTO_DURATION_US, Shot, open_item
@@ -39,10 +40,13 @@ def simulate(
         raise UsageError(f"{output}: the extension must be .aedat4")
     check_size(sensor.size)
     item = footage_item(source)
-    outputs = [output, labels_path_for(output)] if item.labels.faces else [output]
-    check_outputs(outputs, [source, find_labels(source) or source], overwrite=overwrite)
-    shots = open_item(item, sensor.size, photo_us)
-    return save_recording(shots, output, sensor, frames=frames, progress=progress)
+    # Any labels that are there already belong to the recording that this one replaces.
+    outputs, damage = [output, labels_path_for(output)], DamageLog(str(source))
+    check_outputs(outputs, [source, item.labels.path or source], overwrite=overwrite)
+    shots = open_item(item, sensor.size, photo_us, damage)
+    events = save_recording(shots, output, sensor, frames=frames, progress=progress)
+    damage.raise_if_any()
+    return events
 
 
 def save_recording(
@@ -75,4 +79,7 @@ def save_recording(
     if labels:
         with whole_file(labels_path_for(output)) as partial:
             write_labels(partial, labels)
+    else:
+        with naming(labels_path_for(output)):
+            labels_path_for(output).unlink(missing_ok=True)
     return events

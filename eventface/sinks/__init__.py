@@ -1,12 +1,14 @@
 """Where results go. A file's extension picks the format."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from eventface.errors import UsageError
 from eventface.events.arrays import Size
-from eventface.outputs import naming
+from eventface.outputs import StreamedFile, naming
 from eventface.results import Result
 
 # Modules are named, not imported: the video libraries take longer to load than a short replay.
@@ -27,12 +29,35 @@ class Scene(NamedTuple):
     size: Size
     caption: str
     branches: tuple[str, ...]
+    metavision_zero_us: int = 0
 
 
 class Sink(Protocol):
     def write(self, result: Result) -> None: ...
 
     def close(self) -> None: ...
+
+
+class StoringSink(Sink, Protocol):
+    """What it replaces stays as it is until the first result, or until it is closed."""
+
+    has_results: bool
+
+    def discard(self) -> None: ...
+
+
+@contextmanager
+def storing(sink: StoringSink) -> Iterator[StoringSink]:
+    """Close it at the end, unless the block fails before the first result."""
+    finished = False
+    try:
+        yield sink
+        finished = True
+    finally:
+        if finished or sink.has_results:
+            sink.close()
+        else:
+            sink.discard()
 
 
 def _lookup(path: Path) -> tuple[str, str]:
@@ -49,22 +74,33 @@ def needs_pictures(path: Path) -> bool:
     return _lookup(path)[0] == "video"
 
 
-class FileSink:
-    """The sink for a path, or for standard output, with errors that name it."""
+def keeps_one_branch(path: Path) -> bool:
+    """Formats with no place for a row's branch hold only the first."""
+    return _lookup(path)[1] in ("MotSink", "BboxSink")
 
-    def __init__(self, path: Path | None, scene: Scene) -> None:
-        module, name = _lookup(path) if path else _SINKS[".jsonl"]
-        self._path = path or Path("standard output")
-        with naming(self._path):
-            self._sink = getattr(import_module(f"{__name__}.{module}"), name)(path, scene)
+
+class FileSink:
+    """The sink for a path, with errors that name it."""
+
+    def __init__(self, path: Path, scene: Scene) -> None:
+        module, name = _lookup(path)
+        kind = getattr(import_module(f"{__name__}.{module}"), name)
+        self._path, self.has_results = path, False
+        self._branches = scene.branches[:1] if keeps_one_branch(path) else scene.branches
+        self._file = StreamedFile[Sink](path, lambda file: kind(file, scene))
 
     def write(self, result: Result) -> None:
+        self.has_results = True
         try:
-            self._sink.write(result)
+            if result.branch in self._branches:
+                self._file.writer().write(result)
         except Exception:  # Entering `naming` for every window would cost more than the row.
             with naming(self._path):
                 raise
 
     def close(self) -> None:
         with naming(self._path):
-            self._sink.close()
+            self._file.writer().close()
+
+    def discard(self) -> None:
+        self._file.discard()

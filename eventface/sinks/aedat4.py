@@ -6,7 +6,9 @@ and aborts when a clock goes back. A recorder can afford neither.
 
 import struct
 from array import array
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
 import flatbuffers
@@ -14,70 +16,94 @@ import lz4.frame
 import numpy as np
 import zstandard
 
-from eventface.events.arrays import Events, Size, join, select
-from eventface.outputs import naming
-from eventface.results import Frame
+from eventface.events.arrays import Size, join, select
+from eventface.outputs import StreamedFile, naming
+from eventface.results import Frame, Part, Samples
 from eventface.sources import dv_format
 from eventface.sources.aedat4 import MAGIC
+from eventface.sources.dv_samples import pack_samples
 
-_EVENT_STREAM, _FRAME_STREAM = 0, 1
-# Events are gathered into packets of this long, which is the most that a killed recorder loses.
+# Events and samples are gathered into packets of this long, which a killed recorder loses.
 _PACKET_US, _PACKET_EVENTS = 50_000, 65_536
 _INDEX_FIELDS = 6
 
 
 class Aedat4Writer:
     def __init__(
-        self, path: Path, size: Size, camera: str, *, frames: bool, small: bool = False
+        self,
+        path: Path,
+        size: Size,
+        camera: str,
+        *,
+        frames: bool,
+        sample_kinds: Sequence[str] = (),
+        small: bool = False,
     ) -> None:
         """`small` picks ZSTD, which takes longer than LZ4."""
         self._path = path
         self._compress = zstandard.ZstdCompressor().compress if small else lz4.frame.compress
         self._compression = "ZSTD" if small else "LZ4"
-        self._description = _describe(size, camera, self._compression, frames)
-        self._waiting: list[Events] = []
-        self._waiting_count = 0
+        self._kinds = [dv_format.EVENTS, *[dv_format.FRAMES] * frames, *sample_kinds]
+        self._description = _describe(size, camera, self._compression, self._kinds)
+        self._waiting: dict[str, list[Any]] = {}
+        self._waiting_events = 0
+        self._since_us: int | None = None
         self._index = array("q")
-        with naming(path):
-            self._file = path.open("wb")
-            self._file.write(self._header(table_position=-1))
-            self._file.flush()
+        self._output = StreamedFile[BinaryIO](path, self._start)
 
-    def write(self, part: Events | Frame) -> None:
+    def write(self, part: Part) -> None:
         if isinstance(part, Frame):
-            self._write_packet(_FRAME_STREAM, _frame_table(part), 1, part.t_us, part.t_us)
-        elif part.t_us.size:
-            self._waiting.append(part)
-            self._waiting_count += part.t_us.size
-            span_us = abs(int(part.t_us[-1]) - int(self._waiting[0].t_us[0]))
-            if span_us >= _PACKET_US or self._waiting_count >= _PACKET_EVENTS:
-                self._write_waiting()
+            self._write_packet(dv_format.FRAMES, _frame_table(part), np.array([part.t_us]))
+        elif isinstance(part, Samples):
+            self._gather(part.kind, part.rows, part.rows["t_us"])
+        else:
+            self._waiting_events += part.t_us.size
+            self._gather(dv_format.EVENTS, part, part.t_us)
+
+    def discard(self) -> None:
+        """Instead of the first write: leave the file as it was."""
+        self._output.discard()
 
     def close(self) -> None:
-        with naming(self._path), self._file:
+        with naming(self._path), self._output.writer() as file:
             self._write_waiting()
-            position = self._file.tell()
-            self._file.write(self._compress(_index_table(self._index)))
-            self._file.seek(0)
-            self._file.write(self._header(position))
+            position = file.tell()
+            file.write(self._compress(_index_table(self._index)))
+            file.seek(0)
+            file.write(self._header(position))
+
+    def _start(self, file: BinaryIO) -> BinaryIO:
+        file.write(self._header(table_position=-1))
+        file.flush()
+        return file
+
+    def _gather(self, kind: str, content: Any, t_us: np.ndarray) -> None:
+        if not t_us.size:
+            return
+        self._waiting.setdefault(kind, []).append(content)
+        self._since_us = int(t_us[0]) if self._since_us is None else self._since_us
+        span_us = abs(int(t_us[-1]) - self._since_us)
+        if span_us >= _PACKET_US or self._waiting_events >= _PACKET_EVENTS:
+            self._write_waiting()
 
     def _write_waiting(self) -> None:
-        events, count = join(self._waiting), self._waiting_count
-        self._waiting, self._waiting_count = [], 0
-        for first in range(0, count, 2 * _PACKET_EVENTS):
+        waiting, self._waiting, self._waiting_events, self._since_us = self._waiting, {}, 0, None
+        events = join(waiting.pop(dv_format.EVENTS, ()))
+        for first in range(0, events.t_us.size, 2 * _PACKET_EVENTS):
             part = select(events, slice(first, first + 2 * _PACKET_EVENTS))
-            table = dv_format.pack_events(part)
-            self._write_packet(_EVENT_STREAM, table, part.t_us.size, part.t_us[0], part.t_us[-1])
+            self._write_packet(dv_format.EVENTS, dv_format.pack_events(part), part.t_us)
+        for kind, batches in waiting.items():
+            rows = np.concatenate(batches)
+            self._write_packet(kind, pack_samples(Samples(kind, rows)), rows["t_us"])
 
-    def _write_packet(
-        self, stream: int, table: bytes, count: int, first_us: int, last_us: int
-    ) -> None:
-        payload = self._compress(table)
+    def _write_packet(self, kind: str, table: bytes, t_us: np.ndarray) -> None:
+        stream, payload = self._kinds.index(kind), self._compress(table)
         with naming(self._path):
-            self._file.write(dv_format.PACKET_HEADER.pack(stream, len(payload)))
-            self._index.extend((self._file.tell(), stream, len(payload), count, first_us, last_us))
-            self._file.write(payload)
-            self._file.flush()
+            file = self._output.writer()
+            file.write(dv_format.PACKET_HEADER.pack(stream, len(payload)))
+            self._index.extend((file.tell(), stream, len(payload), t_us.size, t_us[0], t_us[-1]))
+            file.write(payload)
+            file.flush()
 
     def _header(self, table_position: int) -> bytes:
         builder = flatbuffers.Builder()
@@ -95,7 +121,7 @@ def _finish(builder: flatbuffers.Builder, kind: str) -> bytes:
     return bytes(builder.Output())
 
 
-def _describe(size: Size, camera: str, compression: str, frames: bool) -> bytes:
+def _describe(size: Size, camera: str, compression: str, kinds: list[str]) -> bytes:
     def node(parent: ElementTree.Element, name: str, **values: str | int) -> ElementTree.Element:
         path = f"{parent.get('path', '/')}{name}/"
         child = ElementTree.SubElement(parent, "node", name=name, path=path)
@@ -106,15 +132,17 @@ def _describe(size: Size, camera: str, compression: str, frames: bool) -> bytes:
 
     root = ElementTree.Element("dv", version="2.0")
     outputs = node(root, "outInfo")
-    streams = [("events", dv_format.EVENTS), ("frames", dv_format.FRAMES)]
-    for number, (name, kind) in enumerate(streams[: 1 + frames]):
+    for number, kind in enumerate(kinds):
+        name = dv_format.STREAM_NAMES[kind]
         names = {
             "originalModuleName": "eventface",
             "originalOutputName": name,
             "typeDescription": name,
         }
         stream = node(outputs, str(number), compression=compression, typeIdentifier=kind, **names)
-        node(stream, "info", sizeX=int(size[0]), sizeY=int(size[1]), source=camera)
+        is_visual = kind in (dv_format.EVENTS, dv_format.FRAMES)
+        sides = {"sizeX": int(size[0]), "sizeY": int(size[1])} if is_visual else {}
+        node(stream, "info", **sides, source=camera)
     return ElementTree.tostring(root)
 
 
@@ -122,11 +150,16 @@ def _frame_table(frame: Frame) -> bytes:
     image = frame.image if frame.image.ndim == 2 else frame.image[..., ::-1]
     builder = flatbuffers.Builder(image.nbytes + 256)
     pixels = builder.CreateNumpyVector(np.ascontiguousarray(image).view(np.uint8).ravel())
-    builder.StartObject(dv_format.FRAME_PIXELS + 1)
+    builder.StartObject(dv_format.FRAME_SOURCE + 1)
     builder.PrependInt64Slot(dv_format.FRAME_TIME, frame.t_us, 0)
     builder.PrependUOffsetTRelativeSlot(dv_format.FRAME_PIXELS, pixels, 0)
     builder.PrependInt16Slot(dv_format.FRAME_WIDTH, image.shape[1], 0)
     builder.PrependInt16Slot(dv_format.FRAME_HEIGHT, image.shape[0], 0)
+    builder.PrependInt64Slot(dv_format.FRAME_EXPOSURE, frame.exposure_us, 0)
+    builder.PrependInt8Slot(dv_format.FRAME_SOURCE, frame.made_by, 0)
+    left, top = frame.corner or (0, 0)
+    builder.PrependInt16Slot(dv_format.FRAME_LEFT, left, 0)
+    builder.PrependInt16Slot(dv_format.FRAME_TOP, top, 0)
     channels = image.size // (image.shape[0] * image.shape[1])
     builder.PrependInt8Slot(
         dv_format.FRAME_FORMAT, (channels - 1) * 8 + (image.itemsize - 1) * 2, 0

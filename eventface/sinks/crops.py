@@ -1,14 +1,12 @@
 """One fixed-size clip, or one series of pictures, for each track."""
 
-from pathlib import Path
-
 import cv2
 import numpy as np
 
-from eventface.errors import EventfaceError
 from eventface.frames.search import Pyramid
 from eventface.outputs import naming
 from eventface.results import Face, Result
+from eventface.sinks.crop_folder import CropFolder
 from eventface.sinks.movie import Movie
 from eventface.tracking.track import HIDDEN_US
 
@@ -23,24 +21,19 @@ def cut_face(pyramid: Pyramid, face: Face, side: int) -> np.ndarray:
 
 
 class CropSink:
-    def __init__(self, folder: Path, side: int, as_images: bool, *, overwrite: bool) -> None:
+    def __init__(self, folder: CropFolder, side: int, as_images: bool) -> None:
         self._folder, self._side, self._as_images = folder, side, as_images
         self._clips: dict[int, tuple[Movie, int]] = {}
         self._started: dict[int, int] = {}
-        with naming(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            earlier = [*folder.glob("track_[0-9]*.mp4"), *folder.glob("track_[0-9]*/[0-9]*.png")]
-            if earlier and not overwrite:
-                raise EventfaceError(
-                    f"{folder}: holds crops already; add --overwrite to replace them"
-                )
-            for path in earlier:
-                path.unlink()
+        self.has_results = False
 
     def write(self, result: Result) -> None:
         if result.picture is None or result.branch != "frames":
             return
-        with naming(self._folder):
+        with naming(self._folder.path):
+            if not self.has_results:
+                self.has_results = True
+                self._folder.clear()
             pyramid = Pyramid(result.picture)
             for face in result.faces:
                 self._add(face.track_id, result.t_us, cut_face(pyramid, face, self._side))
@@ -49,23 +42,26 @@ class CropSink:
                     self._clips.pop(track_id)[0].close()
 
     def close(self) -> None:
-        with naming(self._folder):
+        with naming(self._folder.path):
+            if not self.has_results:
+                self._folder.clear()
             for movie, _ in self._clips.values():
                 movie.close()
 
+    def discard(self) -> None:
+        """Nothing has been touched yet."""
+
     def _add(self, track_id: int, t_us: int, crop: np.ndarray) -> None:
-        name = self._folder / f"track_{track_id:04}"
+        name = f"track_{track_id:04}"
         if self._as_images:
-            name.mkdir(exist_ok=True)
-            (name / f"{t_us:012}.png").write_bytes(cv2.imencode(".png", crop[..., ::-1])[1])
+            with self._folder.create(f"{name}/{t_us:012}.png") as file:
+                file.write(cv2.imencode(".png", crop[..., ::-1])[1])
             return
         if track_id not in self._clips:
             # A track that returns after a gap in the frames must not write over its first clip.
             part = self._started[track_id] = self._started.get(track_id, 0) + 1
-            self._clips[track_id] = (
-                Movie(Path(f"{name}{f'_{part}' * (part > 1)}.mp4"), quality=16),
-                t_us,
-            )
+            file = self._folder.create(f"{name}{f'_{part}' * (part > 1)}.mp4")
+            self._clips[track_id] = Movie(file, quality=16), t_us
         movie = self._clips[track_id][0]
         movie.advance(t_us)
         movie.add(crop)

@@ -2,9 +2,9 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from fractions import Fraction
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 import cv2
@@ -18,11 +18,38 @@ _GIF_STEP_US = 40_000
 _TIME_BASE = Fraction(1, 1000)
 
 
+class _ShieldedFile:
+    """Holds a failure to write back from PyAV, which would print it or raise another for it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.tell = file, file.tell
+        self._failure: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        self._attempt(self._file.write, data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._attempt(self._file.seek, offset, whence)
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _attempt(self, call: Callable[..., int], *arguments: Any) -> int:
+        try:
+            return call(*arguments)
+        except OSError as error:
+            self._failure = self._failure or error
+            return 0
+
+
 class Movie:
-    def __init__(self, path: Path, quality: int = 24) -> None:
-        self.is_gif, self.elapsed_us, self._quality = path.suffix.lower() == ".gif", 0, quality
-        self._file = path.open("wb")
-        self._container = av.open(self._file, "w", format="gif" if self.is_gif else "mp4")
+    def __init__(self, file: BinaryIO, quality: int = 24) -> None:
+        self.is_gif, self.elapsed_us = str(file.name).lower().endswith(".gif"), 0
+        self._file, self._quality = file, quality
+        self._shielded: Any = _ShieldedFile(file)
+        self._container = av.open(self._shielded, "w", format="gif" if self.is_gif else "mp4")
         self._stream: Any = None
         self._last_us: int | None = None
 
@@ -55,11 +82,13 @@ class Movie:
             )
         frame.pts, frame.time_base = self.elapsed_us // 1000, _TIME_BASE
         self._container.mux(self._stream.encode(frame))
+        self._shielded.check()
 
     def close(self) -> None:
         with self._file, self._container:
             if self._stream is not None:
                 self._container.mux(self._stream.encode())
+        self._shielded.check()
 
     def _start(self, width: int, height: int) -> Any:
         options = {} if self.is_gif else {"preset": "ultrafast", "crf": str(self._quality)}

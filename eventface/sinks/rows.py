@@ -1,16 +1,16 @@
 """Results as lines of text. Each window's lines are written whole, so a killed run is readable."""
 
-import sys
-from pathlib import Path
+from typing import BinaryIO
 
+from eventface.outputs import print_output
 from eventface.results import Face, Result
 
 
 class _LineSink:
     header = ""
 
-    def __init__(self, path: Path | None, *_: object) -> None:
-        self._file = sys.stdout if path is None else path.open("w", encoding="utf-8", newline="")
+    def __init__(self, file: BinaryIO, *_: object) -> None:
+        self._file = file
         self._emit(self.header)
 
     def write(self, result: Result) -> None:
@@ -18,14 +18,13 @@ class _LineSink:
             self._emit("".join(self.line(result, face) for face in result.faces))
 
     def close(self) -> None:
-        if self._file is not sys.stdout:
-            self._file.close()
+        self._file.close()
 
     def line(self, result: Result, face: Face) -> str:
         raise NotImplementedError
 
     def _emit(self, text: str) -> None:
-        self._file.write(text)
+        self._file.write(text.encode())
         self._file.flush()
 
 
@@ -38,13 +37,26 @@ class CsvSink(_LineSink):
 
 
 class JsonLinesSink(_LineSink):
-    """The CSV's rows as objects. With no path, they go to standard output."""
+    """The CSV's rows as objects."""
 
     def line(self, result: Result, face: Face) -> str:
         return (
             f'{{"t_us": {result.t_us}, "branch": "{result.branch}", "track_id": {face.track_id}, '
             f'"x": {face.x}, "y": {face.y}, "w": {face.w}, "h": {face.h}, "score": {face.score}}}\n'
         )
+
+
+class PrintingSink(JsonLinesSink):
+    """To standard output."""
+
+    def __init__(self) -> None:
+        pass
+
+    def close(self) -> None:
+        """Standard output stays open."""
+
+    def _emit(self, text: str) -> None:
+        print_output(text, end="")
 
 
 class MotSink(_LineSink):

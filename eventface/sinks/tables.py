@@ -1,12 +1,14 @@
 """Prophesee's `_bbox.npy` and COCO JSON. Both are kept whole after every write."""
 
+import io
 import json
 import struct
 import tempfile
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
+from eventface.labels import RESULTS_MARK
 from eventface.results import Result
 from eventface.sinks import Scene
 
@@ -21,16 +23,17 @@ _IMAGE = struct.Struct("<q?")
 
 
 class BboxSink:
-    def __init__(self, path: Path, scene: Scene) -> None:
-        self._file, self._count = path.open("wb"), 0
+    """Its times are those that Prophesee's tools give the same events."""
+
+    def __init__(self, file: BinaryIO, scene: Scene) -> None:
+        self._file, self._count, self._zero_us = file, 0, scene.metavision_zero_us
         self._write_header()
 
     def write(self, result: Result) -> None:
         if result.faces:
             rows = np.zeros(len(result.faces), BBOX_DTYPE)
-            rows[:] = [
-                (result.t_us, f.x, f.y, f.w, f.h, 0, f.track_id, f.score) for f in result.faces
-            ]
+            t_us = result.t_us - self._zero_us
+            rows[:] = [(t_us, f.x, f.y, f.w, f.h, 0, f.track_id, f.score) for f in result.faces]
             self._file.write(rows.tobytes())
             self._count += len(rows)
             self._write_header()
@@ -40,9 +43,10 @@ class BboxSink:
 
     def _write_header(self) -> None:
         """numpy pads the header, so that it keeps its length as the count grows."""
-        self._file.seek(0)
         header = {"descr": BBOX_DTYPE.descr, "fortran_order": False, "shape": (self._count,)}
-        np.lib.format.write_array_header_1_0(self._file, header)
+        np.lib.format.write_array_header_1_0(text := io.BytesIO(), header)
+        self._file.seek(0)
+        self._file.write(text.getvalue()[: -len(RESULTS_MARK)] + RESULTS_MARK)
         self._file.seek(0, 2)
 
 
@@ -51,8 +55,8 @@ class CocoSink:
 
     _UNFINISHED = b'\n], "images": []}\n'
 
-    def __init__(self, path: Path, scene: Scene) -> None:
-        self._file, self._size = path.open("wb"), scene.size
+    def __init__(self, file: BinaryIO, scene: Scene) -> None:
+        self._file, self._size = file, scene.size
         self._images = tempfile.TemporaryFile()  # noqa: SIM115
         self._image_id = self._annotation_id = 0
         self._append('{"info": {}, "categories": [{"id": 1, "name": "face"}], "annotations": [')

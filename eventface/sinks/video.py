@@ -1,6 +1,6 @@
 """Annotated video, at the speed at which it was recorded. Two branches stand side by side."""
 
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -14,8 +14,8 @@ WIDTH_WANTED = 700
 
 
 class VideoSink:
-    def __init__(self, path: Path, scene: Scene) -> None:
-        self._scene, self._movie = scene, Movie(path)
+    def __init__(self, file: BinaryIO, scene: Scene) -> None:
+        self._scene, self._movie = scene, Movie(file)
         self._zoom = 1 if self._movie.is_gif else max(WIDTH_WANTED // scene.size[0], 1)
         blank = Result(0, (), picture=np.full(scene.size[::-1], 128, np.uint8))
         self._newest = dict.fromkeys(scene.branches, blank)

@@ -15,9 +15,9 @@ import cv2
 from aiohttp import web
 
 from eventface.errors import EventfaceError
-from eventface.frames.cropper import eight_bit
 from eventface.pipeline import Detection
 from eventface.results import Result
+from eventface.sources.tones import eight_bit
 
 HOST = "127.0.0.1"
 _LOCAL_NAMES = {"localhost", "127.0.0.1", "::1"}

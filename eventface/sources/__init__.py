@@ -1,14 +1,18 @@
 """Where events come from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from eventface.damage import DamageLog
 from eventface.errors import EventfaceError
 from eventface.events.arrays import Events, Size
-from eventface.results import Frame
+from eventface.results import Frame, Part
 from eventface.settings import Settings
+
+if TYPE_CHECKING:
+    from eventface.sources.file import EventFile
 
 # A file's first bytes decide its format, and its extension where they say nothing.
 _BY_MAGIC = {
@@ -22,6 +26,8 @@ _BY_MAGIC = {
 _BY_SUFFIX = {
     ".aedat4": "aedat4.Aedat4File",
     ".aedat": "aedat4.Aedat4File",
+    ".aedat2": "aedat4.Aedat4File",
+    ".aedat3": "aedat4.Aedat4File",
     ".raw": "prophesee.RawFile",
     ".dat": "prophesee.DatFile",
     ".es": "prophesee.EventStreamFile",
@@ -35,6 +41,7 @@ _BY_SUFFIX = {
     ".csv": "text.TextFile",
 }
 RECORDING_SUFFIXES = set(_BY_SUFFIX)
+ROS_SUFFIXES = {".bag", ".mcap", ".db3"}
 
 
 class Origin(Protocol):
@@ -46,6 +53,14 @@ class Origin(Protocol):
     streams: list[str]
     has_events: bool
     has_frames: bool
+    camera: str
+    """Its model and serial number, where they are known."""
+    sample_kinds: tuple[str, ...]
+    """Which of IMU and triggers it has."""
+    metavision_zero_us: int
+    """The time that Prophesee's tools, and so their labels, call 0."""
+    damage: DamageLog
+    """All that has been found lost so far. Reading goes on past it, and raises nothing."""
 
     def fraction_read(self) -> float | None:
         """For a progress bar. None where the length is unknown."""
@@ -53,10 +68,10 @@ class Origin(Protocol):
 
 class Source(Origin, Protocol):
     def packets(self) -> Iterator[Events]:
-        """From the start. After all that can be read, damage raises DamagedInputError."""
+        """All that can be read, from the start."""
 
-    def parts(self) -> Iterator[Events | Frame]:
-        """The same, with the frames among them as the file has them."""
+    def parts(self, sample_kinds: Sequence[str] = ()) -> Iterator[Part]:
+        """The same, with the frames and those samples among them as the file has them."""
 
     def frames(self) -> Iterator[Frame]:
         """Only the frames."""
@@ -69,34 +84,29 @@ def is_live(source: object) -> bool:
     )
 
 
-def is_data_file(path: Path) -> bool:
-    """Whether a file met in a folder is data, and not labels, results, a model or a note."""
-    if path.name.startswith(".") or path.name.endswith("_bbox.npy") or not path.is_file():
-        return False
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        from eventface.sources.text import holds_events
-
-        return holds_events(path)
-    return True
-
-
-def find_recordings(folder: Path) -> list[Path]:
-    paths = sorted(folder.rglob("*"))
-    return [path for path in paths if path.suffix.lower() in _BY_SUFFIX and is_data_file(path)]
-
-
-def open_source(source: str | Path, settings: Settings | None = None) -> Source:
-    path = Path(source)
+def signed_format(path: Path) -> str | None:
+    """The reader that a file's first bytes call for."""
     try:
         with path.open("rb") as file:
             start = file.read(max(map(len, _BY_MAGIC)))
     except OSError as error:
         raise EventfaceError(f"{path}: {error.strerror}") from error
-    reader = next((name for magic, name in _BY_MAGIC.items() if start.startswith(magic)), None)
-    reader = reader or _BY_SUFFIX.get(path.suffix.lower())
+    return next((name for magic, name in _BY_MAGIC.items() if start.startswith(magic)), None)
+
+
+def read_header(path: Path, settings: Settings | None = None) -> "EventFile":
+    reader = signed_format(path) or _BY_SUFFIX.get(path.suffix.lower())
+    if reader is None and path.suffix.lower() in ROS_SUFFIXES:
+        raise EventfaceError(f"{path}: ROS recordings are not read; export the events first")
     if reader is None:
         raise EventfaceError(
             f"{path}: not an event recording ({' '.join(_BY_SUFFIX)}); for video, use crop"
         )
     module, name = reader.split(".")
     return getattr(import_module(f"{__name__}.{module}"), name)(path, settings or Settings())
+
+
+def open_source(source: str | Path, settings: Settings | None = None) -> Source:
+    file = read_header(Path(source), settings)
+    file.survey()
+    return file

@@ -4,15 +4,16 @@ dv-processing hangs or crashes on damaged files, and `aedat` panics on some and 
 bad packet. This reader steps over damage and says where it was.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, BinaryIO
 
+from eventface.damage import DamageLog
 from eventface.events.arrays import Events, Size
-from eventface.results import Frame
+from eventface.results import Frame, Part
 from eventface.sources import dv_format
-from eventface.sources.damage import DamageLog
 from eventface.sources.dv_format import PACKET_HEADER, Header
+from eventface.sources.dv_samples import ROWS, parse_samples
 from eventface.sources.file import EventFile
 
 MAGIC = b"#!AER-DAT4.0\r\n"
@@ -23,7 +24,9 @@ _LANDMARKS = {
     dv_format.LZ4: (b"\x04\x22\x4d\x18", 0),
     dv_format.ZSTD: (b"\x28\xb5\x2f\xfd", 0),
 }
-_PARSERS = {dv_format.EVENTS: dv_format.parse_events, dv_format.FRAMES: dv_format.parse_frame}
+_PARSERS = {dv_format.EVENTS: dv_format.parse_events, dv_format.FRAMES: dv_format.parse_frame} | {
+    kind: partial(parse_samples, kind) for kind in ROWS
+}
 _SEARCH_BYTES = 2**16
 
 
@@ -38,7 +41,9 @@ class Aedat4File(EventFile):
         stream = self.header.streams[
             self._ids[dv_format.EVENTS if self.has_events else dv_format.FRAMES]
         ]
-        self.simulated = stream.camera == SIMULATED_CAMERA
+        self.camera, self.simulated = stream.camera, stream.camera == SIMULATED_CAMERA
+        self.sample_kinds = tuple(kind for kind in ROWS if kind in self._ids)
+        self._counts_y_upwards = stream.module.lower() == "jaer"
         self.streams = self.header.stream_names()
         return stream.size or (0, 0)
 
@@ -48,8 +53,9 @@ class Aedat4File(EventFile):
     def frames(self) -> Iterator[Frame]:
         return self._read(partial(self._decode, [dv_format.FRAMES]))
 
-    def parts(self) -> Iterator[Events | Frame]:
-        return self._read(partial(self._decode, list(_PARSERS)))
+    def parts(self, sample_kinds: Sequence[str] = ()) -> Iterator[Part]:
+        kinds = [dv_format.EVENTS, dv_format.FRAMES, *sample_kinds]
+        return self._read(partial(self._decode, kinds))
 
     def _decode(self, kinds: list[str], file: BinaryIO, damage: DamageLog) -> Iterator[Any]:
         parsers = {id_: _PARSERS[kind] for kind, id_ in self._ids.items() if kind in kinds}
@@ -63,7 +69,7 @@ class Aedat4File(EventFile):
                 damage.add(f"lost bytes {start} to {resumed}: a packet where {error}")
                 continue
             if part is not None:
-                yield part
+                yield _upside_down(part, self.size[1]) if self._counts_y_upwards else part
         if table < 0:
             damage.add(f"the recorder never closed it, so what followed byte {end} is lost")
         elif table >= self.length:
@@ -91,6 +97,16 @@ class Aedat4File(EventFile):
             if (found := file.read(_SEARCH_BYTES + len(landmark)).find(landmark)) >= 0:
                 return min(start + found - lead, end)
         return end
+
+
+def _upside_down(part: Part, height: int) -> Part:
+    if isinstance(part, Events):
+        return part._replace(y=height - 1 - part.y)
+    if isinstance(part, Frame):
+        left, bottom = part.corner or (0, 0)
+        top = height - bottom - len(part.image)
+        return part._replace(image=part.image[::-1].copy(), corner=(left, top))
+    return part
 
 
 def _read_header(file: BinaryIO) -> Header:

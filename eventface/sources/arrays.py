@@ -9,13 +9,17 @@ from typing import IO, Any, BinaryIO, Protocol
 import numpy as np
 
 from eventface.archive import NUMPY_FAULTS
+from eventface.damage import DamageLog
+from eventface.errors import NotEventsError
 from eventface.events.arrays import Events, Size
-from eventface.sources.columns import ROLES, find_layout, role_of
-from eventface.sources.damage import DamageLog
-from eventface.sources.file import EVENTS_PER_PACKET, EventFile
+from eventface.sources.columns import MICROSECONDS_PER_UNIT, ROLES, find_layout, role_of
+from eventface.sources.file import EVENTS_PER_PACKET
+from eventface.sources.table import TableFile
 
 _MOST_COLUMNS, _WIDEST_RECORD = 16, 1024
 _FAULTS = (KeyError, *NUMPY_FAULTS)
+_FILTER_NAMES = {32001: "Blosc", 36559: "ECF of Metavision"}
+_FACTS = ("t_offset", "width", "height")
 
 
 class Stored(Protocol):
@@ -62,15 +66,18 @@ class _StreamedArray:
         return np.frombuffer(data, self.dtype, len(data) // self.dtype.itemsize)
 
 
-class _ArrayFile(EventFile):
+class _ArrayFile(TableFile):
     """One structured array, one table of columns, or an array for each of t, x, y and p."""
 
     def open_arrays(self, stack: ExitStack) -> dict[str, Stored]:
         raise NotImplementedError
 
     def stated_size(self, arrays: dict[str, Stored]) -> Size | None:
-        sides = [_scalar(arrays, side) for side in ("width", "height")]
-        return (sides[0], sides[1]) if all(sides) else None
+        width, height = (int(self._fact(arrays, side)) for side in ("width", "height"))
+        return (width, height) if width and height else None
+
+    def check_readable(self, array: Stored) -> None:
+        """Name the cause if a sound array cannot be read here."""
 
     def fraction_read(self) -> float:
         return self._done / max(self._count, 1)
@@ -81,12 +88,14 @@ class _ArrayFile(EventFile):
                 arrays = self.open_arrays(stack)
                 self._keys = self._choose(arrays)
                 chosen = [arrays[key] for key in self._keys]
+                for array in chosen:
+                    self.check_readable(array)
                 self._done, self._count = 0, max(_length(array) for array in chosen)
                 by_key = [_base(key) for key in self._keys] if len(chosen) > 1 else None
-                self._layout = find_layout(
+                self.layout = find_layout(
                     chosen[0].dtype.names or by_key, _columns(chosen, 0), self.settings
                 )
-                self._offset_us = _scalar(arrays, "t_offset")
+                self._offset_us = self._in_microseconds(self._fact(arrays, "t_offset"))
                 return self.stated_size(arrays)
         except _FAULTS as error:
             raise ValueError(f"it is damaged or of another format: {error}") from error
@@ -97,12 +106,26 @@ class _ArrayFile(EventFile):
                 arrays = self.open_arrays(stack)
                 for self._done in range(0, self._count, EVENTS_PER_PACKET):  # noqa: B020
                     columns = _columns([arrays[key] for key in self._keys], self._done)
-                    events = self._layout.events(columns)
+                    events = self.layout.events(columns)
                     yield events._replace(t_us=events.t_us + self._offset_us)
                     if len(columns[0]) < min(EVENTS_PER_PACKET, self._count - self._done):
                         raise ValueError(f"it is cut short of its {self._count} events")
         except _FAULTS as error:
             raise ValueError(str(error)) from error
+
+    def _fact(self, arrays: dict[str, Stored], name: str) -> float:
+        """A single number in the events' own group, or else in the nearest above it; or 0."""
+        steps = self._keys[0].split("/")
+        for depth in reversed(range(len(steps) + 1)):
+            array = arrays.get("/".join([*steps[:depth], name]))
+            if array is not None and array.shape in ((), (1,)):
+                return np.ravel(array[slice(0, 1) if array.shape else ()])[0].item()
+        return 0
+
+    def _in_microseconds(self, offset: float) -> int:
+        """An offset is in the times' unit, but a whole one beside seconds is in microseconds."""
+        unit = "us" if isinstance(offset, int) and self.layout.unit == "s" else self.layout.unit
+        return round(offset * MICROSECONDS_PER_UNIT[unit])
 
     def _choose(self, arrays: dict[str, Stored]) -> list[str]:
         groups: dict[str, list[str]] = {}
@@ -130,7 +153,11 @@ class _ArrayFile(EventFile):
         named_events = {key: keys for key, keys in tables.items() if "event" in key.lower()}
         choices |= named_events or ({} if choices else tables)
         if not choices:
-            raise ValueError("it holds no numeric table of events, nor arrays named t, x, y and p")
+            some_roles = {role_of(_base(key)) for key in arrays} >= {"t", "p"}
+            raise (ValueError if some_roles else NotEventsError)(
+                "it holds no numeric table of events, nor an array each for t, x, y and p, "
+                f"but {', '.join(list(arrays)[:_MOST_COLUMNS]) or 'nothing'}"
+            )
         wanted = self.settings.camera
         chosen = [name for name in choices if wanted is None or wanted in (name, *name.split("/"))]
         if len(chosen) != 1:
@@ -140,11 +167,6 @@ class _ArrayFile(EventFile):
 
 def _base(key: str) -> str:
     return key.rpartition("/")[2]
-
-
-def _scalar(arrays: dict[str, Stored], name: str) -> int:
-    array = arrays.get(name)
-    return int(array[()]) if array is not None and array.shape == () else 0
 
 
 def _is_transposed(array: Stored) -> bool:
@@ -187,16 +209,31 @@ class Hdf5File(_ArrayFile):
     def open_arrays(self, stack: ExitStack) -> dict[str, Stored]:
         import h5py
 
-        root, arrays = stack.enter_context(h5py.File(self.path, "r")), {}
-        root.visititems(
-            lambda key, node: (
-                arrays.update({key: node})
-                if isinstance(node, h5py.Dataset) and node.shape is not None
-                else None
-            )
-        )
+        root, arrays = stack.enter_context(h5py.File(self.path, "r")), dict[str, Any]()
+
+        def visit(key: str, node: Any) -> None:
+            if isinstance(node, h5py.Dataset) and node.shape is not None:
+                arrays[key] = node
+            for name in _FACTS:
+                if name in node.attrs:
+                    arrays[f"{key}/{name}".lstrip("/")] = np.asarray(node.attrs[name])
+
+        visit("", root)
+        root.visititems(visit)
         self._attributes = dict(root.attrs)
         return arrays
+
+    def check_readable(self, array: Any) -> None:
+        import h5py
+
+        pipeline = array.id.get_create_plist()
+        for number, _, _, name in map(pipeline.get_filter, range(pipeline.get_nfilters())):
+            if not h5py.h5z.filter_avail(number):
+                known_as = _FILTER_NAMES.get(number) or name.decode(errors="replace")
+                raise ValueError(
+                    f"it is compressed with the HDF5 plug-in {known_as} (filter {number}), "
+                    "which is not read; save it again with gzip, or uncompressed"
+                )
 
     def stated_size(self, arrays: dict[str, Stored]) -> Size | None:
         stated = self._attributes
@@ -204,8 +241,6 @@ class Hdf5File(_ArrayFile):
             width, height = np.asarray(stated["geometry"], str).item().split("x")
         elif "sensor_resolution" in stated:  # event_utils
             height, width = stated["sensor_resolution"]
-        elif "width" in stated and "height" in stated:
-            width, height = stated["width"], stated["height"]
         else:
             return super().stated_size(arrays)
         return int(width), int(height)

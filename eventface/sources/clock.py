@@ -1,29 +1,59 @@
-"""Finding timestamps that a flipped bit has thrown far from their neighbours."""
+"""Finding times that do not belong: thrown by a flipped bit, or left over from before."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from eventface.damage import DamageLog
 from eventface.events.arrays import Events, join, select
-from eventface.events.surface import LATEST_US
+from eventface.events.clock import DISORDER_US, describe_jump, is_jump
 from eventface.jit import kernel
-from eventface.results import Frame
-from eventface.sources.damage import DamageLog
+from eventface.results import Part
 
-# Real cameras reorder events by less than this.
-DISORDER_US = 10_000
 # An event is judged by this many on either side.
 NEIGHBOURS = 4
+# A camera's buffers may hold this many events from before it was restarted.
+MOST_STALE_EVENTS = 4096
+# A start is searched for them in no more than this many parts, as frames are large.
+_MOST_HELD = 256
 
 
-def without_stray_times(
-    parts: Iterable[Events | Frame], damage: DamageLog
-) -> Iterator[Events | Frame]:
+def without_stale_start(parts: Iterable[Part], damage: DamageLog) -> Iterator[Part]:
+    """Leave out a few first events that are later than all that follow them."""
+    parts, held, count = iter(parts), [], 0
+    for part in itertools.islice(parts, _MOST_HELD):
+        held.append(part)
+        count += part.t_us.size if isinstance(part, Events) else 0
+        if count > 2 * MOST_STALE_EVENTS:
+            break
+    t_us = join(part for part in held if isinstance(part, Events)).t_us
+    if stale := _count_stale(t_us):
+        ahead_us = t_us[stale - 1] - t_us[stale]
+        damage.add(
+            f"left out the first {stale} event(s), which are {ahead_us} us ahead of the rest"
+        )
+    for part in held:
+        if stale and isinstance(part, Events):
+            part, stale = select(part, slice(stale, None)), max(stale - part.t_us.size, 0)
+        yield part
+    held.clear()
+    yield from parts
+
+
+def _count_stale(t_us: np.ndarray) -> int:
+    early = t_us[: min(MOST_STALE_EVENTS + 1, t_us.size // 2)]
+    after_steps_back = (np.flatnonzero(np.diff(early) < -DISORDER_US) + 1).tolist()
+    # One stray time is no restart, so several have to lie before the first.
+    return next((i for i in after_steps_back if t_us[i : i + 2 * NEIGHBOURS].max() < t_us[0]), 0)
+
+
+def without_stray_times(parts: Iterable[Part], damage: DamageLog) -> Iterator[Part]:
     """One stray time would close windows early, or look like a reset of the clock."""
     before = np.empty(0, np.int64)
     held: Events | None = None
     for events in parts:
-        if isinstance(events, Frame):
+        if not isinstance(events, Events):
             yield events
             continue
         events, held = events if held is None else join([held, events]), None
@@ -64,7 +94,8 @@ def _sift(before: np.ndarray, events: Events, count: int, damage: DamageLog) -> 
         damage.add(f"left out {stray.sum()} event(s) with stray times near {medians[stray][0]} us")
     passed = select(events, np.flatnonzero(~stray))
     steps = np.diff(np.concatenate([before[-1:], passed.t_us]))
-    # The surface reports longer steps back, as jumps of the clock.
-    for index in np.flatnonzero((steps < -DISORDER_US) & (steps >= -LATEST_US))[:1]:
-        damage.add(f"time goes back by {-steps[index]} us near {passed.t_us[index]} us")
+    reached = passed.t_us[passed.t_us.size - steps.size :]
+    for index in np.flatnonzero((steps < -DISORDER_US) | is_jump(steps))[:1]:
+        went_back = f"time goes back by {-steps[index]} us near {reached[index]} us"
+        damage.add(describe_jump(reached[index]) if is_jump(steps[index]) else went_back)
     return passed

@@ -18,7 +18,8 @@ from eventface.results import Frame
 MAX_HEADER_BYTES = 2**24
 MAX_PACKET_BYTES = 2**28
 """Packed or unpacked: 16 million events."""
-EVENTS, FRAMES = "EVTS", "FRME"
+EVENTS, FRAMES, IMU, TRIGGERS = "EVTS", "FRME", "IMUS", "TRIG"
+STREAM_NAMES = {EVENTS: "events", FRAMES: "frames", IMU: "imu", TRIGGERS: "triggers"}
 UNCOMPRESSED, LZ4, ZSTD = "none", "lz4", "zstd"
 PACKET_HEADER = struct.Struct("<ii")
 """The stream's id and the payload's length."""
@@ -26,19 +27,15 @@ DV_EVENT = np.dtype(
     {"names": ["t", "x", "y", "on"], "formats": ["<i8", "<i2", "<i2", "u1"], "itemsize": 16}
 )
 
-FRAME_TIME, FRAME_EXPOSURE_START, FRAME_FORMAT, FRAME_WIDTH, FRAME_HEIGHT, FRAME_PIXELS = (
-    0,
-    3,
-    5,
-    6,
-    7,
-    10,
-)
-"""Fields of a frame's table. Its format is an OpenCV type code."""
-# A packet's length, root offset and type; a table of one field; the number of events.
-_EVENTS_PREFIX = struct.Struct("<II4s2xHHHiII")
+# The fields of a frame's table. Its format is an OpenCV type code.
+FRAME_TIME, FRAME_EXPOSURE_START, FRAME_EXPOSURE_END, FRAME_FORMAT = 0, 3, 4, 5
+FRAME_WIDTH, FRAME_HEIGHT, FRAME_LEFT, FRAME_TOP = 6, 7, 8, 9
+FRAME_PIXELS, FRAME_EXPOSURE, FRAME_SOURCE = 10, 11, 12
+# A packet's length, root offset and type; a table of one field; the number of elements.
+_LIST_PREFIX = struct.Struct("<II4s2xHHHiII")
+LIST_START = _LIST_PREFIX.size
 
-_NUMBERS = {code: struct.Struct(f"<{code}") for code in "bhHiIq"}
+_NUMBERS = {code: struct.Struct(f"<{code}") for code in "bhHiIqf"}
 _COMPRESSIONS = dict(enumerate((UNCOMPRESSED, LZ4, LZ4, ZSTD, ZSTD)))
 
 
@@ -48,6 +45,8 @@ class StreamInfo:
     name: str
     camera: str
     size: Size | None
+    module: str
+    """The program that recorded it."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,10 @@ class Header:
         return [f"{stream.name} ({stream.camera})" for _, stream in sorted(self.streams.items())]
 
 
-class _Table:
-    def __init__(self, buffer: bytes | memoryview) -> None:
+class Table:
+    def __init__(self, buffer: bytes | memoryview, pointer: int = 0) -> None:
         self._buffer = buffer
-        self._start = self._read("I", 0)
+        self._start = pointer + self._read("I", pointer)
         self._vtable = self._start - self._read("i", self._start)
 
     def scalar(self, field: int, code: str, default: int = 0) -> int:
@@ -77,6 +76,11 @@ class _Table:
             return np.empty(0, dtype)
         at += self._read("I", at)
         return np.frombuffer(self._buffer, dtype, self._read("I", at), at + 4)
+
+    def tables(self, field: int) -> list["Table"]:
+        count, at = self.vector(field, "<u4").size, self._locate(field)
+        first = 0 if at is None else at + self._read("I", at) + 4
+        return [Table(self._buffer, first + 4 * index) for index in range(count)]
 
     def _locate(self, field: int) -> int | None:
         entry = 4 + 2 * field
@@ -93,10 +97,12 @@ class _Table:
 
 
 def parse_header(buffer: bytes) -> Header:
-    table = _Table(buffer)
+    table = Table(buffer)
     try:
         root = ElementTree.fromstring(table.vector(2, "u1").tobytes())
-        streams = {int(node.attrib["name"]): _stream(node) for node in root.findall("node/node")}
+        # Programs keep their settings beside the streams, which alone are numbered.
+        nodes = (node for node in root.findall("node/node") if node.get("name", "").isdecimal())
+        streams = {int(node.attrib["name"]): _stream(node) for node in nodes}
         return Header(_COMPRESSIONS[table.scalar(0, "i")], table.scalar(1, "q", -1), streams)
     except (ElementTree.ParseError, LookupError) as error:
         raise ValueError(f"its list of streams is unreadable ({error})") from error
@@ -106,7 +112,8 @@ def _stream(node: ElementTree.Element) -> StreamInfo:
     values = {attribute.get("key"): attribute.text or "" for attribute in node.iter("attr")}
     size = (int(values["sizeX"]), int(values["sizeY"])) if "sizeX" in values else None
     kind = values["typeIdentifier"]
-    return StreamInfo(kind, values.get("originalOutputName", kind), values.get("source", ""), size)
+    name, module = values.get("originalOutputName", kind), values.get("originalModuleName", "")
+    return StreamInfo(kind, name, values.get("source", ""), size, module)
 
 
 def unpack(payload: bytes, compression: str) -> bytes:
@@ -137,14 +144,14 @@ def _unpack_lz4(payload: bytes) -> bytes:
     return data
 
 
-def _packet_table(data: bytes, kind: str) -> _Table:
+def packet_table(data: bytes, kind: str) -> Table:
     if data[8:12] != kind.encode():
         raise ValueError("it is not of its stream's type")
-    return _Table(memoryview(data)[4:])
+    return Table(memoryview(data)[4:])
 
 
 def parse_events(data: bytes) -> Events:
-    records = _packet_table(data, EVENTS).vector(0, DV_EVENT)
+    records = packet_table(data, EVENTS).vector(0, DV_EVENT)
     words = records.view(np.int64)
     return Events(*_split_records(words if words.flags.aligned else words.copy()))
 
@@ -164,22 +171,30 @@ def pack_events(events: Events) -> bytes:
     records = np.zeros(events.t_us.size, DV_EVENT)
     for name, column in zip(DV_EVENT.names or (), events, strict=True):
         records[name] = column
-    length = _EVENTS_PREFIX.size - 4 + records.nbytes
-    return (
-        _EVENTS_PREFIX.pack(length, 16, EVENTS.encode(), 6, 8, 4, 6, 4, records.size) + records.data
-    )
+    return pack_list(EVENTS, records.size, records.data)
+
+
+def pack_list(kind: str, count: int, body: bytes | memoryview) -> bytes:
+    """A packet whose one field is a list, which begins at byte LIST_START with `body`."""
+    length = LIST_START - 4 + memoryview(body).nbytes
+    return _LIST_PREFIX.pack(length, 16, kind.encode(), 6, 8, 4, 6, 4, count) + body
 
 
 def parse_frame(data: bytes) -> Frame:
-    table = _packet_table(data, FRAMES)
+    table = packet_table(data, FRAMES)
     extra_channels, depth = divmod(table.scalar(FRAME_FORMAT, "b"), 8)
     shape = (table.scalar(FRAME_HEIGHT, "h"), table.scalar(FRAME_WIDTH, "h"), extra_channels + 1)
     if depth not in (0, 2) or shape[2] not in (1, 3, 4) or min(shape) <= 0:
         raise ValueError("a frame is empty or not of 8 or 16 bits")
     pixels = table.vector(FRAME_PIXELS, "u1").view("<u2" if depth else "u1").reshape(shape)
     # Older files give the middle of the exposure as the time, and dv-processing takes its start.
+    start_us, end_us = (table.scalar(f, "q") for f in (FRAME_EXPOSURE_START, FRAME_EXPOSURE_END))
     return Frame(
-        table.scalar(FRAME_EXPOSURE_START, "q") or table.scalar(FRAME_TIME, "q"), as_rgb(pixels)
+        start_us or table.scalar(FRAME_TIME, "q"),
+        as_rgb(pixels),
+        (table.scalar(FRAME_LEFT, "h"), table.scalar(FRAME_TOP, "h")),
+        table.scalar(FRAME_EXPOSURE, "q") or end_us - start_us,
+        table.scalar(FRAME_SOURCE, "b"),
     )
 
 
@@ -189,7 +204,7 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 def choose_streams(header: Header, camera: str | None) -> dict[str, int]:
-    """The ids of one camera's events and frames, by kind."""
+    """The ids of one camera's streams, by kind."""
     kinds = [
         kind for kind in (EVENTS, FRAMES) if any(s.kind == kind for s in header.streams.values())
     ]
@@ -203,9 +218,10 @@ def choose_streams(header: Header, camera: str | None) -> dict[str, int]:
         choices = [short if cameras.count(short) == 1 else full for short, full in names.values()]
         raise ValueError(f"choose what to read with --camera, one of: {', '.join(choices)}")
     main = streams[chosen[0]]
-    frames = [
-        id_
-        for id_, s in header.streams.items()
-        if (s.kind, s.camera, s.size) == (FRAMES, main.camera, main.size)
-    ]
-    return ({FRAMES: frames[0]} if frames else {}) | {main.kind: chosen[0]}
+    beside = {
+        s.kind: id_
+        for id_, s in reversed(header.streams.items())
+        if s.camera == main.camera
+        and (s.kind in (IMU, TRIGGERS) or (s.kind, s.size) == (FRAMES, main.size))
+    }
+    return beside | {main.kind: chosen[0]}

@@ -1,17 +1,18 @@
 """What every file format shares: opening, the sensor's size, damage and progress."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from eventface.errors import EventfaceError
+from eventface.damage import DamageLog
+from eventface.errors import EventfaceError, NotEventsError
 from eventface.events.arrays import Events, Size, check_size
-from eventface.results import Frame
+from eventface.results import Frame, Part
 from eventface.settings import Settings
-from eventface.sources.clock import without_stray_times
-from eventface.sources.damage import DamageLog
+from eventface.sources.clock import without_stale_start, without_stray_times
 
 EVENTS_PER_PACKET = 16_384
 SENSOR_SIZES = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (640, 480), (1280, 720))
@@ -29,26 +30,44 @@ class EventFile:
     """Whether the format holds cut-outs, whose size is just what their events span."""
     simulated = has_frames = False
     has_events = True
+    camera = ""
+    sample_kinds: tuple[str, ...] = ()
+    metavision_zero_us = 0
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.name, self.path, self.settings = str(path), path, settings
         self.streams = ["events"]
+        self.damage = DamageLog(self.name)
         self._position = 0
-        try:
-            with path.open("rb") as file:
-                self.length = path.stat().st_size
-                if not self.length:
-                    raise ValueError("the file is empty")
-                stated = self.read_header(file)
-                self.data_start = file.tell()
-            if stated and settings.size not in (None, stated):
+        with self._naming(), path.open("rb") as file:
+            self.length = path.stat().st_size
+            if not self.length:
+                raise ValueError("the file is empty")
+            self._stated_size = self.read_header(file)
+            self.data_start = file.tell()
+
+    def survey(self) -> None:
+        """Settle what the header leaves open, by the first events."""
+        stated, given = self._stated_size, self.settings.size
+        with self._naming():
+            if stated and given not in (None, stated):
                 raise ValueError(f"it states a sensor of {stated[0]}x{stated[1]}; leave --size out")
-            self.size = stated or settings.size or self._survey_size()
+            self.size = stated or given or self._survey_size()
             check_size(self.size)
+            self.check_guesses()
+
+    def check_guesses(self) -> None:
+        """For a format that had to guess how to read its events, now that the size is known."""
+
+    @contextmanager
+    def _naming(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            raise EventfaceError(f"{path}: {error.strerror or error}") from error
+            raise EventfaceError(f"{self.path}: {error.strerror or error}") from error
         except (ValueError, EventfaceError) as error:
-            raise EventfaceError(f"{path}: {error}") from error
+            kind = NotEventsError if isinstance(error, NotEventsError) else EventfaceError
+            raise kind(f"{self.path}: {error}") from error
 
     def read_header(self, file: BinaryIO) -> Size | None:
         """Leave the file at its first event, and return the size that it states."""
@@ -60,16 +79,15 @@ class EventFile:
     def packets(self) -> Iterator[Events]:
         return self._read(self.decode)
 
-    def parts(self) -> Iterator[Events | Frame]:
+    def parts(self, sample_kinds: Sequence[str] = ()) -> Iterator[Part]:
         return self.packets()
 
     def frames(self) -> Iterator[Frame]:
         return iter(())
 
     def _read(self, decode: Callable) -> Iterator[Any]:
-        damage = DamageLog(self.name)
-        yield from without_stray_times(self._decode_all(decode, damage), damage)
-        damage.raise_if_any()
+        parts = without_stale_start(self._decode_all(decode, self.damage), self.damage)
+        return without_stray_times(parts, self.damage)
 
     def fraction_read(self) -> float | None:
         return self._position / self.length
@@ -88,27 +106,42 @@ class EventFile:
 
     def _survey_size(self) -> Size:
         columns, rows, count = np.zeros(2**16, int), np.zeros(2**16, int), 0
-        for events in self._decode_all(self.decode, DamageLog(self.name)):
+        for events in self._decode_all(self.decode, DamageLog()):
             columns += np.bincount(events.x.clip(0, 2**16 - 1), minlength=2**16)
             rows += np.bincount(events.y.clip(0, 2**16 - 1), minlength=2**16)
             if (count := count + events.x.size) >= EVENTS_SURVEYED:
                 break
-        # A few damaged coordinates must not decide it.
-        strays = count // 20_000
-        for width, height in () if self.cropped else SENSOR_SIZES:
-            inside = columns[width:].sum() <= strays and rows[height:].sum() <= strays
-            if (
-                inside
-                and columns[width - EDGE_PX : width].any()
-                and rows[height - EDGE_PX : height].any()
-            ):
-                return width, height
+        if not self.cropped:
+            if size := _known_size(columns, rows):
+                return size
+            if size := _known_size(rows, columns):
+                raise ValueError(
+                    f"its events span {size[1]}x{size[0]}, a known sensor on its side; "
+                    + self.advise_on_swapped_axes()
+                )
         width, height = (int(np.flatnonzero(used).max(initial=0)) + 1 for used in (columns, rows))
         if self.cropped:
             return width, height
         raise ValueError(
             f"it states no sensor size, and its events span {width}x{height}; give --size"
         )
+
+    def advise_on_swapped_axes(self) -> str:
+        return "give --size"
+
+
+def _known_size(columns: np.ndarray, rows: np.ndarray) -> Size | None:
+    """The sensor whose far edges these counts of events reach."""
+    strays = columns.sum() // 20_000  # A few damaged coordinates must not decide it.
+    for width, height in SENSOR_SIZES:
+        inside = columns[width:].sum() <= strays and rows[height:].sum() <= strays
+        if (
+            inside
+            and columns[width - EDGE_PX : width].any()
+            and rows[height - EDGE_PX : height].any()
+        ):
+            return width, height
+    return None
 
 
 def read_comment_lines(file: BinaryIO, mark: bytes, *last_lines: str) -> list[str]:

@@ -1,18 +1,18 @@
 """A video, a photo or a folder of photos, as a source of frames."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import cv2
-
+from eventface.damage import DamageLog
 from eventface.errors import EventfaceError
-from eventface.events.arrays import Events, Size, check_size
+from eventface.events.arrays import Events, Size
+from eventface.outputs import naming
 from eventface.results import Frame
 from eventface.settings import Settings
 from eventface.sources import RECORDING_SUFFIXES, Source, open_source
-from eventface.sources.damage import DamageLog
-from eventface.sources.video import PHOTO_SUFFIXES, letterbox, read_photo, read_video
+from eventface.sources.pictures import PHOTO_SUFFIXES, letterbox, read_photo
+from eventface.sources.video import read_video
 
 PHOTO_PERIOD_US = 40_000
 
@@ -22,29 +22,32 @@ def open_frames(path: Path, settings: Settings) -> Source:
     return open_source(path, settings) if is_recording else Footage(path)
 
 
+def pictures_in(folder: Path) -> list[Path]:
+    """In natural order."""
+    with naming(folder):
+        photos = [p for p in folder.iterdir() if p.suffix.lower() in PHOTO_SUFFIXES]
+    return sorted((photo for photo in photos if photo.name[0] != "."), key=_natural_order)
+
+
 class Footage:
     simulated = has_events = False
     has_frames = True
+    camera, metavision_zero_us = "", 0
+    sample_kinds: tuple[str, ...] = ()
 
     def __init__(self, path: Path) -> None:
         self.name, self._path, self.streams = str(path), path, ["frames"]
+        self.damage = DamageLog(self.name)
         self._photos = [path] if path.suffix.lower() in PHOTO_SUFFIXES else []
         if path.is_dir():
-            photos = (
-                p for p in path.iterdir() if p.suffix.lower() in PHOTO_SUFFIXES and p.name[0] != "."
-            )
-            self._photos = sorted(photos, key=_natural_order)
+            self._photos = pictures_in(path)
             if not self._photos:
                 raise EventfaceError(f"{path}: the folder holds no pictures")
         self._fraction: float | None = None
-        try:
-            first = next(self.frames())
-        except EventfaceError as error:
-            raise EventfaceError(
-                str(error)
-            ) from error  # With no frame at all, it is no mere damage.
+        first = next(self.frames(), None)
+        if first is None:  # With no frame at all, it is no mere damage.
+            raise EventfaceError("; ".join(self.damage.summary()))
         self.size = (first.image.shape[1], first.image.shape[0])
-        check_size(self.size)
 
     def fraction_read(self) -> float | None:
         return self._fraction
@@ -53,24 +56,24 @@ class Footage:
         return iter(())
 
     def frames(self) -> Iterator[Frame]:
-        damage = DamageLog(self.name)
+        return self._read_photos() if self._photos else self._read_video()
+
+    def parts(self, sample_kinds: Sequence[str] = ()) -> Iterator[Frame]:
+        return self.frames()
+
+    def _read_photos(self) -> Iterator[Frame]:
         for index, photo in enumerate(self._photos):
             self._fraction = index / len(self._photos)
             try:
-                yield Frame(
-                    index * PHOTO_PERIOD_US,
-                    cv2.cvtColor(read_photo(photo, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB),
-                )
+                image = read_photo(photo, colour=True)
             except EventfaceError as error:
-                damage.absorb(error)
-        if not self._photos:
-            try:
-                yield from map(Frame._make, read_video(self._path, "rgb24", self._advance))
-            except EventfaceError as error:
-                damage.absorb(error)
-        damage.raise_if_any()
+                self.damage.add(str(error))
+            else:
+                yield Frame(index * PHOTO_PERIOD_US, image)
 
-    parts = frames
+    def _read_video(self) -> Iterator[Frame]:
+        pictures = read_video(self._path, "rgb24", damage=self.damage, advance=self._advance)
+        return (Frame(t_us, image) for t_us, image in pictures)
 
     def _advance(self, fraction: float) -> None:
         self._fraction = fraction
@@ -79,7 +82,7 @@ class Footage:
 def paired_frames(video: Source, size: Size, first_us: int) -> Iterator[Frame]:
     """An outside video on the events' clock, fitted to their sensor as `simulate` fits it."""
     start_us = None
-    for t_us, image in video.frames():
+    for t_us, image, *_ in video.frames():
         start_us = t_us if start_us is None else start_us
         yield Frame(t_us - start_us + first_us, letterbox(image, size)[0])
 

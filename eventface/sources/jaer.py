@@ -3,15 +3,14 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from eventface.damage import DamageLog
 from eventface.events.arrays import Events, Size, as_events
-from eventface.sources.damage import DamageLog
 from eventface.sources.dv_format import MAX_PACKET_BYTES
 from eventface.sources.file import (
-    EVENTS_PER_PACKET,
     EventFile,
     Unwrapper,
     read_comment_lines,
@@ -21,6 +20,7 @@ from eventface.sources.file import (
 CHIP_SIZES = {
     "dvs128": (128, 128),
     "tmpdiff128": (128, 128),
+    "dvs640": (640, 480),
     "davis128": (128, 128),
     "davis208": (208, 192),
     "davis240": (240, 180),
@@ -31,6 +31,26 @@ _RECORD_2 = np.dtype([("address", ">u4"), ("t", ">u4")])
 _RECORD_3 = np.dtype([("data", "<u4"), ("t", "<i4")])
 _PACKET_3 = struct.Struct("<hhiiiiii")
 _POLARITY_PACKET = 1
+_RECORDS_SURVEYED = 2**20
+# Several DAVIS in one file are numbered in these bits of an address.
+_CAMERA_BITS = 0xF
+
+
+class _Addresses(NamedTuple):
+    """How a chip packs an event. Records with any of `others` are frames, IMU or triggers."""
+
+    others: int
+    x_shift: int
+    x_mask: int
+    y_shift: int
+    polarity_bit: int
+    on: int
+
+
+_DAVIS = _Addresses(0x80000400, 12, 0x3FF, 22, 11, 1)
+_DVS128 = _Addresses(0x8000, 1, 0x7F, 8, 0, 0)
+_DVS640 = _Addresses(0x80000000, 1, 0x3FF, 11, 0, 1)
+_ADDRESSES = {"dvs128": _DVS128, "tmpdiff128": _DVS128, "dvs640": _DVS640}
 
 
 def _chip(lines: list[str], prefix: str) -> str | None:
@@ -42,28 +62,40 @@ class Aedat2File(EventFile):
     """jAER counts y from the bottom and stores x mirrored; both are undone here."""
 
     def read_header(self, file: BinaryIO) -> Size | None:
-        chip = _chip(read_comment_lines(file, b"#", "End Of ASCII Header"), "AEChip")
-        start = file.tell()
-        data = file.read(EVENTS_PER_PACKET * _RECORD_2.itemsize)
+        lines = read_comment_lines(file, b"#", "End Of ASCII Header")
+        chip, start = _chip(lines, "AEChip"), file.tell()
+        data = file.read(_RECORDS_SURVEYED * _RECORD_2.itemsize)
         file.seek(start)
         addresses = np.frombuffer(data, _RECORD_2, len(data) // _RECORD_2.itemsize)["address"]
-        if chip is None and addresses.size and np.mean(addresses < 2**16) > 0.9:
-            chip = "dvs128"  # Old files name no chip, and only this one has 16-bit addresses.
+        if chip is None and addresses.size:
+            # Many files name no chip, but the width of their addresses tells these from a DAVIS.
+            widths = {"dvs128": 2**16, "dvs640": 2**20}
+            chip = next((c for c, end in widths.items() if np.mean(addresses < end) > 0.9), None)
         if chip is None and self.settings.size is None:
             raise ValueError("its header names no known chip; for a DAVIS, give --size")
-        self._is_dvs128 = chip in ("dvs128", "tmpdiff128")
+        self._addresses = _ADDRESSES.get(chip or "", _DAVIS)
+        has_several = any(line.startswith("AEChip") and "multi" in line.lower() for line in lines)
+        is_numbered = has_several and self._addresses is _DAVIS
+        self._camera = self._choose_camera(addresses) if is_numbered else None
+        self.simulated = any("v2e" in line for line in lines)
         return CHIP_SIZES[chip] if chip else None
 
+    def _choose_camera(self, addresses: np.ndarray) -> int:
+        counts = np.bincount(addresses[addresses & _DAVIS.others == 0] & _CAMERA_BITS)
+        cameras = [str(number) for number in np.flatnonzero(counts > counts.sum() / 1000)]
+        if self.settings.camera not in cameras:
+            raise ValueError(f"choose its events with --camera, one of: {', '.join(cameras)}")
+        return int(self.settings.camera)
+
     def decode(self, file: BinaryIO, damage: DamageLog) -> Iterator[Events]:
-        unwrap = Unwrapper()
+        unwrap, layout = Unwrapper(), self._addresses
         for records in read_records(file, _RECORD_2, damage):
-            # The other records are frame samples, IMU samples and external triggers.
-            records = records[records["address"] & (0x8000 if self._is_dvs128 else 0x80000400) == 0]
+            records = records[records["address"] & layout.others == 0]
+            if self._camera is not None:
+                records = records[records["address"] & _CAMERA_BITS == self._camera]
             address = records["address"].astype(np.int32)
-            if self._is_dvs128:
-                x, y, on = address >> 1 & 0x7F, address >> 8, ~address & 1
-            else:
-                x, y, on = address >> 12 & 0x3FF, address >> 22, address >> 11 & 1
+            x, y = address >> layout.x_shift & layout.x_mask, address >> layout.y_shift
+            on = address >> layout.polarity_bit & 1 == layout.on
             yield as_events((unwrap(records["t"]), self.size[0] - 1 - x, self.size[1] - 1 - y, on))
 
 

@@ -5,19 +5,21 @@ import itertools
 import re
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from eventface.damage import DamageLog
+from eventface.errors import NotEventsError
 from eventface.events.arrays import Events, Size
-from eventface.outputs import naming
 from eventface.sources.columns import ROLES, find_layout, role_of
-from eventface.sources.damage import DamageLog
-from eventface.sources.file import EVENTS_PER_PACKET, EventFile
+from eventface.sources.file import EVENTS_PER_PACKET
+from eventface.sources.table import TableFile
 
 _LONGEST_LINE, _MOST_LINES_ABOVE = 4096, 200
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
+# Spreadsheets write errors such as #N/A and #VALUE!, which are none.
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
 _ROUNDED_BY_SPREADSHEET = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 
 
@@ -38,20 +40,7 @@ def _split(line: str, separator: str | None) -> list[str]:
     return cells
 
 
-def holds_events(path: Path) -> bool:
-    """Tells a table of events from the labels, results and notes that lie beside it."""
-    with naming(path), path.open("rb") as file:
-        lines = list(itertools.islice(_lines(file), _MOST_LINES_ABOVE))
-    for line in lines:
-        words = re.findall(r'[^\s,;|"]+', line.lower())
-        if {"w", "h"} <= set(words):
-            return False
-        if len(words) >= len(ROLES) and all(map(_NUMBER.fullmatch, words)):
-            return len(words) <= 2 * len(ROLES)
-    return False
-
-
-class TextFile(EventFile):
+class TextFile(TableFile):
     def read_header(self, file: BinaryIO) -> Size | None:
         """Titles and comments may stand above the names, and RPG's files begin with the size."""
         lines = list(itertools.islice(_lines(file), _MOST_LINES_ABOVE + EVENTS_PER_PACKET))
@@ -68,7 +57,7 @@ class TextFile(EventFile):
         else:
             if any("\0" in line for line in lines[:1]):
                 raise ValueError("not UTF-8 text; if it is UTF-16, save it as CSV UTF-8")
-            raise ValueError("no line holds the four numbers of an event (t, x, y and p)")
+            raise NotEventsError("no line holds the four numbers of an event (t, x, y and p)")
         if _ROUNDED_BY_SPREADSHEET.search(line):
             raise ValueError(f"line {self._skipped + 1}: a spreadsheet has rounded the times")
         body = lines[self._skipped :]
@@ -76,7 +65,7 @@ class TextFile(EventFile):
             len(_split(line, self._separator)) for line in body[:9] if line.strip()
         )
         if self._width < len(ROLES):
-            raise ValueError(f"line {self._skipped + 1}: an event needs t, x, y and p")
+            raise NotEventsError(f"line {self._skipped + 1}: an event needs t, x, y and p")
         above = [line.lstrip("#% ") for line in lines[: self._skipped]]
         headers = [_split(line, self._separator) for line in above]
         headers += [line.replace(",", " ").split() for line in above]
@@ -85,8 +74,8 @@ class TextFile(EventFile):
         if names and not self.settings.columns and set(ROLES) <= set(map(role_of, names)):
             self._used = [index for index, name in enumerate(names) if role_of(name)]
             names = [names[index] for index in self._used]
-        sample = self._parse(body, self._skipped, DamageLog(self.name))
-        self._layout = find_layout(names, list(sample), self.settings)
+        sample = self._parse(body, self._skipped, DamageLog())
+        self.layout = find_layout(names, list(sample), self.settings)
         size = re.fullmatch(r"(\d+)[\s,;x]+(\d+)[\s,;]*", lines[0])
         return (int(size[1]), int(size[2])) if size else None
 
@@ -95,7 +84,7 @@ class TextFile(EventFile):
         for before in itertools.count(self._skipped, EVENTS_PER_PACKET):
             if not (batch := list(itertools.islice(lines, EVENTS_PER_PACKET))):
                 return
-            yield self._layout.events(list(self._parse(batch, before, damage)))
+            yield self.layout.events(list(self._parse(batch, before, damage)))
 
     def _parse(self, lines: list[str], before: int, damage: DamageLog) -> np.ndarray:
         """[column, row]. Doubles hold Unix time in microseconds exactly."""
@@ -112,7 +101,7 @@ class TextFile(EventFile):
             fits = self._used[-1] < len(cells) <= self._width
             if fits and all(_NUMBER.fullmatch(cells[index]) for index in self._used):
                 rows.append([_value(cells[index]) for index in self._used])
-            elif cells and not cells[0].startswith("#"):
+            elif cells and not _COMMENT.match(cells[0]):
                 damage.add(f"line {number} is not an event")
         return np.reshape(rows, (-1, len(self._used))).T
 

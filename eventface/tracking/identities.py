@@ -7,17 +7,26 @@ from eventface.detection.boxes import iou
 from eventface.results import Face, Result
 
 SAME_FACE_IOU = 0.3
+# A face of the other branch says who is in a place for this long: more than the longest window.
+RECENT_US = 1_200_000
 
 
 class Identities:
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._shared: dict[tuple[str, int], int] = {}
-        self._latest: dict[str, tuple[Face, ...]] = {"events": (), "frames": ()}
+        self._latest: dict[str, Result] = {}
+
+    def forget(self) -> None:
+        """The stream has broken off, and whoever stands in the same place next is someone else."""
+        self._latest.clear()
 
     def rename(self, result: Result) -> Result:
         """A new track takes the id of the other branch's track on the same face, if any."""
-        others = self._latest["frames" if result.branch == "events" else "events"]
+        if result.t_us < self._latest.get(result.branch, result).t_us:
+            self.forget()
+        latest = self._latest.get("frames" if result.branch == "events" else "events")
+        others = latest.faces if latest and abs(latest.t_us - result.t_us) <= RECENT_US else ()
         faces: list[Face] = []
         for face in sorted(
             result.faces, key=lambda f: (result.branch, f.track_id) not in self._shared
@@ -29,5 +38,5 @@ class Identities:
                 is_same = twin is not None and iou(twin.box, face.box) >= SAME_FACE_IOU
                 self._shared[key] = twin.track_id if twin and is_same else next(self._ids)
             faces.append(replace(face, track_id=self._shared[key]))
-        self._latest[result.branch] = tuple(sorted(faces))
-        return replace(result, faces=self._latest[result.branch])
+        self._latest[result.branch] = replace(result, faces=tuple(sorted(faces)))
+        return self._latest[result.branch]

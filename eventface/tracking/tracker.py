@@ -25,8 +25,8 @@ class Tracker:
         self._roster = Roster(min_face)
         self._t_us = self._scanned_us = self._clock_starts = 0
 
-    def step(self, surface: Surface, t_us: int, *, may_scan: bool = True) -> tuple[Face, ...]:
-        roster = self._roster
+    def step(self, surface: Surface, *, may_scan: bool = True) -> None:
+        roster, t_us = self._roster, surface.closed_us
         if self._clock_starts != surface.clock_starts:
             self._clock_starts = surface.clock_starts
             roster.tracks, self._scanned_us = [], t_us - SCAN_US
@@ -35,16 +35,24 @@ class Tracker:
         if may_scan and t_us - self._scanned_us >= SCAN_US:
             self._scanned_us = t_us
             self.scan(surface)
-        if not roster.tracks:
-            return ()
-        roster.prune(surface.size, t_us)
-        faces = []
+        if roster.tracks:
+            roster.prune(surface.size, t_us)
         for track in roster.tracks:
             if track.confirmed and not track.follower:
                 track.follower = Follower(self._transform, surface.pyramid, track.box)
-            if (score := track.score) >= self._min_score:
-                faces.append(roster.face(track, track.box, score))
+
+    def faces(self) -> tuple[Face, ...]:
+        faces = [
+            self._roster.face(track, track.box, score)
+            for track in self._roster.tracks
+            if (score := track.score) >= self._min_score
+        ]
         return tuple(sorted(faces))
+
+    def assume_activity(self, events_per_pixel: float) -> None:
+        """Have every track looked at again, as after so many events on it."""
+        for track in self._roster.tracks:
+            track.feel(events_per_pixel, 0)
 
     def follow(self, surface: Surface) -> None:
         due = []

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 import cv2
 import numpy as np
 
-from eventface.dataset import Item
+from eventface.dataset import Item, labelled_frames
 from eventface.labels import no_faces, transform_faces
 from eventface.progress import Progress, silent
-from eventface.sources.video import read_photo, read_video
+from eventface.sources.pictures import read_photo
 
 PORTRAIT_FACE = 72
 PORTRAIT_SIZE, PORTRAIT_CENTRE = (192, 208), (96, 76)
@@ -96,12 +96,12 @@ def load_library(items: Sequence[Item], progress: Progress = silent) -> Library:
 
 
 def _add_empty_photo(library: Library, item: Item) -> None:
-    colour = read_photo(item.path, cv2.IMREAD_COLOR)
-    grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
+    colour = read_photo(item.path, colour=True)
+    grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
     if max(grey.shape) > OBJECT_PHOTO_SIDE:
         library.empty_photos.add(_shrink(grey, np.inf)[0], item)
         return
-    redness = cv2.cvtColor(colour, cv2.COLOR_BGR2YCrCb)[..., 1]
+    redness = cv2.cvtColor(colour, cv2.COLOR_RGB2YCrCb)[..., 1]
     _, mask = cv2.threshold(redness, 0, 255, cv2.THRESH_OTSU)
     library.objects.add((grey, mask), item)
 
@@ -119,9 +119,9 @@ def _load_clip(item: Item) -> Clip:
     heights = np.concatenate([no_faces(), *item.labels.faces.values()])[:, 3]
     scale = CLIP_FACE / np.median(heights) if heights.size else np.inf
     clip = Clip([], [], [])
-    for index, (t_us, image) in enumerate(read_video(item.path)):
+    for t_us, image, labelled in labelled_frames(item):
         small, matrix = _shrink(image, scale)
-        faces = no_faces() if item.face_free else item.labels.faces.get(index)
+        faces = no_faces() if item.face_free else labelled
         clip.times_us.append(t_us)
         clip.images.append(small)
         clip.faces.append(None if faces is None else transform_faces(faces, matrix))

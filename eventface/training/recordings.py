@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eventface.evaluation.takes import Take, nearest_window_end
+from eventface.evaluation.label_times import by_window
+from eventface.evaluation.takes import Take
 from eventface.events.counts import TILE
 from eventface.events.surface import Surface
 from eventface.labels import no_faces
@@ -24,7 +25,7 @@ def labelled_windows(
     The take's labels must be complete, so a simulated one must have been played before.
     """
     surface = Surface(take.size, window_us, keep_counts=keep_counts)
-    by_end = {nearest_window_end(t_us, window_us): faces for t_us, faces in take.labels.items()}
+    by_end = by_window(take.labels, window_us)
     for end_us in surface.play(take.play()):
         if take.face_free or end_us in by_end:
             yield surface, end_us, by_end.get(end_us, no_faces())

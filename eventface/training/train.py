@@ -1,7 +1,7 @@
 """Training a model from labelled photos, videos and recordings."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from eventface.dataset import Item, find_items
+from eventface.dataset import Item, Paths, find_items
 from eventface.detection.layers import Layer
 from eventface.detection.model import Model, load_model
 from eventface.detection.paper import PaperFilters
@@ -46,7 +46,7 @@ FILTERS = 32
 
 
 def train(
-    data: Iterable[str | Path],
+    data: Paths,
     output: str | Path,
     settings: TrainingSettings | None = None,
     *,
@@ -183,7 +183,7 @@ def _recorded(items: Sequence[Item], workers: Workers, rng: np.random.Generator)
         take = take_of_item(recordings[index], SensorSettings())
         snapshots = cut_snapshots(take, MOST_RECORDED_SNAPSHOTS // len(recordings) + 1, rng)
         if take.damage:  # Its labels would go on where its events are missing.
-            raise EventfaceError(f"{take.damage.pop()}; leave it out of the training data")
+            raise EventfaceError(f"{take.damage}; leave it out of the training data")
         return snapshots
 
     parts = workers.each("Reading recordings", cut, len(recordings), rng)
