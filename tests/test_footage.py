@@ -119,6 +119,7 @@ def test_a_size_that_changes_midway_keeps_the_track_and_its_pixels(tmp_path, sho
     (tmp_path / "a.ts").write_bytes(b"".join(parts))
     results, _ = detect_all(eventface.crop(tmp_path / "a.ts"))
     assert_followed(results, shots)
+    assert [result.t_us for result in results] == [shot.t_us for shot in shots]
 
 
 def to_hdr(rgb, transfer):

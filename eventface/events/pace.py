@@ -55,4 +55,6 @@ def measure_pace(events: Events, size: Size) -> Pace | None:
         EDGE_SHARE, EDGE_OVER_CHANCE * fired.size / area
     )
     crawls = repeats_us.size and np.median(repeats_us) > SLOWEST_REPEAT_US
-    return Pace(rate, False, too_slow=bool(has_edges and crawls))
+    # Nanoseconds from a camera that counts microseconds all end alike.
+    end_alike = not np.ptp(t_us % 1000)
+    return Pace(rate, False, too_slow=bool(has_edges and (crawls or end_alike)))

@@ -77,7 +77,7 @@ class Aedat2File(EventFile):
         has_several = any(line.startswith("AEChip") and "multi" in line.lower() for line in lines)
         is_numbered = has_several and self._addresses is _DAVIS
         self._camera = self._choose_camera(addresses) if is_numbered else None
-        self.simulated = any("v2e" in line for line in lines)
+        self.simulated = any(re.search(r"created by .*\bv2e\b", line) for line in lines)
         return CHIP_SIZES[chip] if chip else None
 
     def _choose_camera(self, addresses: np.ndarray) -> int:

@@ -17,6 +17,8 @@ from eventface.sources.tones import HLG, PQ, eight_bit, tone_map
 
 VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mpg"}
 _RATE_WHEN_UNSTATED_HZ = 25
+# Times that go back further than this are those of another clip, joined on.
+_RESTART_US = 250_000
 _DEEP_FORMATS = {"gray": "gray16le", "rgb24": "rgb48le"}
 
 
@@ -40,6 +42,8 @@ def read_video(
         for index, frame in enumerate(_decode(container, stream, log)):
             seconds = index * period if frame.time is None else frame.time
             first = seconds if first is None else first
+            if (seconds - first) * 1e6 < previous_us - _RESTART_US:
+                first = seconds - previous_us / 1e6 - period
             previous_us = max(round((seconds - first) * 1e6), previous_us + 1)
             advance(progress())
             yield previous_us, picture_of(frame)
@@ -90,8 +94,8 @@ def _decode(container: Any, stream: Any, damage: DamageLog) -> Iterator[Any]:
             if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
                 damage.add(f"a picture near packet {number} is damaged")
             yield from frames
-    except av.FFmpegError as error:
-        damage.add(f"nothing could be read after packet {number}: {error.strerror}")
+    except (av.FFmpegError, IndexError):  # PyAV raises the second if damage invents a stream.
+        damage.add(f"nothing could be read after packet {number}")
         yield from stream.decode(None)
 
 
