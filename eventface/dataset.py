@@ -11,7 +11,7 @@ from eventface.damage import DamageLog
 from eventface.errors import EventfaceError
 from eventface.labels import Labels, holds_results, label_candidates, read_labels, transform_faces
 from eventface.sources import RECORDING_SUFFIXES
-from eventface.sources.discovery import walk_files, why_no_recording
+from eventface.sources.discovery import TEXT_SUFFIXES, walk_files, why_no_recording
 from eventface.sources.pictures import PHOTO_SUFFIXES
 from eventface.sources.video import VIDEO_SUFFIXES, pixel_stretch, read_video
 
@@ -61,7 +61,11 @@ def find_items(paths: Paths) -> list[Item]:
 
 
 def _is_data(path: Path) -> bool:
-    return path.suffix.lower() not in RECORDING_SUFFIXES or why_no_recording(path) is None
+    """A binary file with labels is meant as data, and opening it will say what is wrong."""
+    suffix = path.suffix.lower()
+    if suffix not in RECORDING_SUFFIXES or (suffix not in TEXT_SUFFIXES and label_candidates(path)):
+        return True
+    return why_no_recording(path) is None
 
 
 def labelled_frames(

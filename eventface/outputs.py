@@ -11,7 +11,7 @@ from eventface.errors import EventfaceError
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], *, overwrite: bool) -> None:
     """Refuse, before any work, to harm an input or to replace a file unasked."""
-    existing_inputs = [path for path in inputs if os.path.exists(path)]  # noqa: PTH110 - never raises
+    existing_inputs = list(filter(os.path.exists, inputs))  # Unlike Path.exists, it never raises.
     claimed = set()
     for output in outputs:
         if (place := os.path.realpath(output)) in claimed:

@@ -49,6 +49,15 @@ def test_results_do_not_hide_labels_or_pass_for_an_empty_scene(cli, tmp_path, re
     assert find_items(recording)[0].labels.path == tmp_path / "a_bbox.npy"
 
 
+def test_a_side_table_is_passed_over_but_a_labelled_file_never(tmp_path, recording):
+    write_labels(tmp_path / "a.csv", DEMO_LABELS)
+    np.save(tmp_path / "b.npy", np.eye(3))
+    assert [item.path for item in find_items(tmp_path)] == [recording]
+    write_labels(tmp_path / "b.csv", DEMO_LABELS)
+    with pytest.raises(EventfaceError, match=r"b\.npy: it holds no numeric table of events"):
+        eventface.evaluate(tmp_path)
+
+
 def test_labels_on_another_clock_are_an_error(tmp_path, recording):
     write_labels(tmp_path / "a.csv", {t + 10**9: faces for t, faces in DEMO_LABELS.items()})
     cause = r"a\.csv: its times, 1000000000 to .* all lie outside a\.aedat4, which runs from 11 to"
