@@ -28,8 +28,8 @@ def shots():
 
 
 def encode(path, images, prepare=lambda stream: None, codec=None, source="gray", **options):
-    with av.open(str(path), "w", options=options, metadata_encoding="latin-1") as container:
-        container.metadata["title"] = "café"
+    with av.open(str(path), "w", options=options) as container:
+        container.metadata["title"] = "caf?"
         stream = container.add_stream(codec or CODECS.get(path.suffix, "libx264"), 25)
         stream.height, stream.width = images[0].shape[:2]
         stream.bit_rate = 2_000_000
@@ -39,6 +39,7 @@ def encode(path, images, prepare=lambda stream: None, codec=None, source="gray",
             frame.pts, frame.time_base = index, Fraction(1, 25)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"caf?", "café".encode("latin-1")))
     return path
 
 

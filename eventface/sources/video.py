@@ -71,7 +71,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Callable[[], float]]]:
     """The container, and a function that says how much of it has been read."""
     try:
         # An open file, so that FFmpeg never takes the name for a URL.
-        with path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
+        with path.open("rb") as file, av.open(file, "r") as container:
             if not container.streams.video:
                 raise EventfaceError(f"{path}: holds no video")
             length = max(path.stat().st_size, 1)
