@@ -9,7 +9,7 @@ from benchmarks.common import DATA, chosen_parts, in_parallel, print_table, verd
 from benchmarks.contenders import EVERYTHING, run_alone, run_eventface, run_tracked
 from benchmarks.peers import viola_jones_peer, yunet_peer
 from eventface import SensorSettings, Settings
-from eventface.dataset import Item, find_items
+from eventface.datasets.items import Item, find_items
 from eventface.evaluation.metrics import Figures, measure
 from eventface.evaluation.takes import Run, Take, in_memory, take_of_footage, take_of_item
 

@@ -4,7 +4,7 @@ import os
 
 from benchmarks.common import chosen_parts, cost_of, print_table, verdict
 from benchmarks.recordings import folder, looped, recording
-from eventface.live.harness import at_rate
+from eventface.pipeline.harness import at_rate
 from eventface.sources import open_source
 
 FILES = 16

@@ -14,14 +14,14 @@ from benchmarks import embeddings, peers
 from benchmarks.common import DATA, chosen_parts, cost_of, in_parallel, print_table, verdict
 from benchmarks.recordings import folder
 from eventface import Settings
-from eventface.dataset import Item, find_items
+from eventface.core.results import Frame
+from eventface.datasets.items import Item, find_items
 from eventface.evaluation.matching import overlaps
+from eventface.formats.pictures import letterbox
+from eventface.formats.video import read_video
 from eventface.frames import glimpse, method
-from eventface.frames.cropper import Cropper
-from eventface.results import Frame
+from eventface.pipeline.cropper import Cropper
 from eventface.sinks.movie import Movie
-from eventface.sources.pictures import letterbox
-from eventface.sources.video import read_video
 
 OURS, RAW = "eventface", "YuNet n"
 YUNET_SCORE = 0.7

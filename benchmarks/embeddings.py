@@ -9,8 +9,8 @@ import cv2
 import dlib
 import numpy as np
 
-from eventface.frames.search import Pyramid
-from eventface.results import Face
+from eventface.core.images import Pyramid
+from eventface.core.results import Face
 from eventface.sinks.crops import cut_face
 
 CHIP = 150

@@ -12,7 +12,7 @@ import eventface
 from benchmarks.common import chosen_parts, command, print_table, verdict
 from benchmarks.recordings import recording
 from eventface import Settings
-from eventface.live import harness
+from eventface.pipeline import harness
 from eventface.sources import open_source
 
 EVENTS = Settings(branch="events")

@@ -8,12 +8,12 @@ import numpy as np
 from benchmarks.common import DATA, chosen_parts, in_parallel, print_table
 from benchmarks.peers import ViolaJones
 from eventface import SensorSettings
-from eventface.dataset import Item, find_items
+from eventface.datasets.items import Item, find_items
 from eventface.detection.judge import LastStage
 from eventface.detection.model import load_model
 from eventface.detection.paper import PaperJudge, count_patches
 from eventface.evaluation.takes import in_memory, take_of_item
-from eventface.events.memory import still
+from eventface.events.decay import still
 from eventface.events.patches import patches
 from eventface.training import paper
 from eventface.training.train import split_by_file

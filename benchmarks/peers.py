@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import logit
 
 from benchmarks.common import SHARED
-from eventface.detection.boxes import iou_matrix
-from eventface.events.memory import RECENT_SIGNED, SIGNED
+from eventface.compute.boxes import iou_matrix
+from eventface.core.results import Face, Result
+from eventface.events.decay import RECENT_SIGNED, SIGNED
 from eventface.events.surface import Surface
-from eventface.results import Face, Result
 
 LOWEST_SCORE = 0.05
 Found = tuple[np.ndarray, np.ndarray]

@@ -11,14 +11,14 @@ import numpy as np
 from benchmarks import scenes
 from benchmarks.common import DATA
 from eventface import SensorSettings
-from eventface.dataset import find_items
-from eventface.events.arrays import Events, Size
-from eventface.results import Frame
+from eventface.core.events import Events, Size
+from eventface.core.results import Frame
+from eventface.datasets.items import find_items
+from eventface.formats.aedat4.reader import SIMULATED_CAMERA
+from eventface.formats.aedat4.writer import Aedat4Writer
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
-from eventface.sinks.aedat4 import Aedat4Writer
 from eventface.sources import Source
-from eventface.sources.aedat4 import SIMULATED_CAMERA
 
 SCENES = ("idle", "one face", "four faces", "moving camera")
 DAVIS346 = (346, 260)

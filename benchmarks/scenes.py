@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from eventface.dataset import Item
-from eventface.detection.boxes import covered
-from eventface.events.arrays import Size
-from eventface.labels import FACE_VALUES, transform_faces
+from eventface.compute.boxes import covered
+from eventface.core.events import Size
+from eventface.datasets.items import Item
+from eventface.formats.labels import FACE_VALUES, transform_faces
+from eventface.formats.video import read_video
 from eventface.simulation.footage import Shot, open_item
-from eventface.sources.video import read_video
 
 FRAME_US = 33_333
 # A face with less than the first share in view is absent. Up to the second, a frame is not scored.

@@ -4,11 +4,11 @@ import numpy as np
 
 from benchmarks.common import DATA, chosen_parts, print_table
 from eventface import SensorSettings
-from eventface.dataset import Item, find_items
+from eventface.core.events import join
+from eventface.datasets.items import Item, find_items
 from eventface.evaluation.takes import take_of_item
-from eventface.events.arrays import join
-from eventface.sources.memory import MemorySource
-from eventface.summary import summarise
+from eventface.events.summary import summarise
+from eventface.sources.in_memory import MemorySource
 
 CLIP_STEP = 4
 

@@ -19,7 +19,7 @@ from benchmarks.recordings import DAVIS346, SCENES, folder, looped, recording
 from eventface import Detector, Settings
 from eventface.cli import app
 from eventface.events.surface import Surface
-from eventface.live.harness import at_rate
+from eventface.pipeline.harness import at_rate
 from eventface.sources import open_source
 
 SIZES = ((240, 180), DAVIS346, (640, 480), (1280, 720))

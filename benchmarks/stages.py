@@ -11,7 +11,7 @@ import dv_processing as dv
 
 from benchmarks.common import DATA, each_ms, print_table, verdict
 from benchmarks.recordings import DAVIS346, recording
-from eventface.events.arrays import Events, as_events
+from eventface.core.events import Events, as_events
 from eventface.events.counts import Counts
 from eventface.events.denoise import Denoiser
 

@@ -7,7 +7,7 @@ from benchmarks import peers
 from benchmarks.common import DATA, chosen_parts, in_parallel
 from benchmarks.contenders import run_alone, run_tracked
 from eventface import SensorSettings
-from eventface.dataset import Item, find_items
+from eventface.datasets.items import Item, find_items
 from eventface.evaluation.metrics import measure
 from eventface.evaluation.takes import Run, in_memory, take_of_item
 

@@ -1,44 +1,42 @@
 """Find and track faces in event-camera streams."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from eventface.core.bundled import DEMO_RECORDING as DEMO_RECORDING
+
 if TYPE_CHECKING:
-    from eventface.detector import Detector as Detector
-    from eventface.errors import DamagedInputError as DamagedInputError
-    from eventface.errors import EventfaceError as EventfaceError
+    from eventface.core.errors import DamagedInputError as DamagedInputError
+    from eventface.core.errors import EventfaceError as EventfaceError
+    from eventface.core.results import Face as Face
+    from eventface.core.results import Result as Result
+    from eventface.core.settings import SensorSettings as SensorSettings
+    from eventface.core.settings import Settings as Settings
+    from eventface.core.settings import TrainingSettings as TrainingSettings
     from eventface.evaluation.evaluate import evaluate as evaluate
-    from eventface.pipeline import crop as crop
-    from eventface.pipeline import detect as detect
-    from eventface.results import Face as Face
-    from eventface.results import Result as Result
-    from eventface.settings import SensorSettings as SensorSettings
-    from eventface.settings import Settings as Settings
-    from eventface.settings import TrainingSettings as TrainingSettings
+    from eventface.pipeline.detector import Detector as Detector
+    from eventface.pipeline.run import crop as crop
+    from eventface.pipeline.run import detect as detect
     from eventface.simulation.save import simulate as simulate
     from eventface.training.train import train as train
 
 # Imported on first use, so that `eventface --help` does not wait for numba.
 _HOMES = {
-    "DamagedInputError": "errors",
-    "Detector": "detector",
-    "EventfaceError": "errors",
-    "Face": "results",
-    "Result": "results",
-    "SensorSettings": "settings",
-    "Settings": "settings",
-    "TrainingSettings": "settings",
-    "crop": "pipeline",
-    "detect": "pipeline",
+    "DamagedInputError": "core.errors",
+    "Detector": "pipeline.detector",
+    "EventfaceError": "core.errors",
+    "Face": "core.results",
+    "Result": "core.results",
+    "SensorSettings": "core.settings",
+    "Settings": "core.settings",
+    "TrainingSettings": "core.settings",
+    "crop": "pipeline.run",
+    "detect": "pipeline.run",
     "evaluate": "evaluation.evaluate",
     "simulate": "simulation.save",
     "train": "training.train",
 }
 __all__ = list(_HOMES)
-
-DEMO_RECORDING = Path(__file__).parent / "data" / "demo.aedat4"
-"""A short simulated recording of one face."""
 
 
 def __getattr__(name: str) -> Any:

@@ -9,11 +9,11 @@ import numpy as np
 import skimage.data
 
 import eventface
-from eventface.labels import FACE_VALUES, labels_path_for
+from eventface.formats.labels import FACE_VALUES, labels_path_for
+from eventface.formats.pictures import BAR_GREY
 from eventface.simulation.footage import wander
 from eventface.simulation.save import save_recording
 from eventface.sinks.drawing import annotate
-from eventface.sources.pictures import BAR_GREY
 
 HERE = Path(__file__).parent
 # The head and shoulders in NASA's public-domain portrait of Eileen Collins. YuNet gave the box.

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import eventface
-from eventface.events.arrays import join, select
-from eventface.live import backlog, loop
+from eventface.core.events import join, select
+from eventface.pipeline import live
 from eventface.sources import open_source
+from eventface.sources.live import backlog
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -45,7 +46,7 @@ def thin_events(demo_events):
 @pytest.fixture
 def patient(monkeypatch):
     """A busy test machine must not count as overload or silence where rows are compared."""
-    for module, name in ((loop, "GRACE_S"), (loop, "BEHIND_S"), (backlog, "OLDEST_S")):
+    for module, name in ((live, "GRACE_S"), (live, "BEHIND_S"), (backlog, "OLDEST_S")):
         monkeypatch.setattr(module, name, 30.0)
 
 

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 from helpers import write_aedat4
 
-from eventface.events.arrays import select
+from eventface.core.events import select
 
 PACKET = 500
 

@@ -12,8 +12,8 @@ import numpy as np
 import skimage.data
 
 from eventface import DamagedInputError, Detector, SensorSettings
-from eventface.events.arrays import as_events, select
-from eventface.labels import FACE_VALUES
+from eventface.core.events import as_events, select
+from eventface.formats.labels import FACE_VALUES
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
 

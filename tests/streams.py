@@ -6,9 +6,9 @@ import time
 from helpers import SIZE, start
 
 from eventface import DEMO_RECORDING
-from eventface.damage import DamageLog
-from eventface.live.feed import Arrival
-from eventface.live.harness import free_port
+from eventface.core.damage import DamageLog
+from eventface.pipeline.harness import free_port
+from eventface.sources.live.feed import Arrival
 
 
 @contextlib.contextmanager

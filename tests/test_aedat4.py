@@ -7,7 +7,7 @@ import pytest
 from helpers import SIZE, assert_same_events, random_events, write_aedat4
 
 from eventface import EventfaceError, Settings
-from eventface.events.arrays import as_events, join, select
+from eventface.core.events import as_events, join, select
 from eventface.sources import open_source
 
 

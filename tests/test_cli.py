@@ -13,8 +13,8 @@ from helpers import SIZE, astronaut, random_events, write_aedat4
 
 import eventface
 from eventface import DEMO_RECORDING
-from eventface.detection.boxes import iou
-from eventface.labels import labels_path_for, read_labels
+from eventface.compute.boxes import iou
+from eventface.formats.labels import labels_path_for, read_labels
 
 HEADER = "t_us,branch,track_id,x,y,w,h,score"
 

@@ -16,14 +16,15 @@ from helpers import SIZE, draw_heads, scene, sway, write_video
 
 import eventface
 from eventface import DamagedInputError, SensorSettings, Settings, TrainingSettings
-from eventface.detection.boxes import iou
-from eventface.frames.backbone import DEFAULT_BACKBONE, load_backbone
-from eventface.frames.cropper import Cropper
-from eventface.results import Frame
+from eventface.compute.boxes import iou
+from eventface.core.bundled import DEFAULT_BACKBONE
+from eventface.core.results import Frame
+from eventface.formats.aedat4.writer import Aedat4Writer
+from eventface.frames.backbone import load_backbone
+from eventface.pipeline.cropper import Cropper
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
 from eventface.simulation.save import save_recording
-from eventface.sinks.aedat4 import Aedat4Writer
 
 FRAME_US = 40_000
 

@@ -13,11 +13,12 @@ from helpers import SIZE, assert_same_events, random_events, write_aedat4
 
 import eventface
 from eventface import DamagedInputError, EventfaceError, Settings
-from eventface.detection.model import DEFAULT_MODEL, load_model
-from eventface.events.arrays import join, select
+from eventface.core.bundled import DEFAULT_BACKBONE, DEFAULT_MODEL
+from eventface.core.events import join, select
+from eventface.detection.model import load_model
 from eventface.events.surface import Surface
-from eventface.frames.backbone import DEFAULT_BACKBONE, load_backbone
-from eventface.sinks.aedat4 import Aedat4Writer
+from eventface.formats.aedat4.writer import Aedat4Writer
+from eventface.frames.backbone import load_backbone
 from eventface.sources import open_source
 
 CORRUPTIONS = int(os.environ.get("EVENTFACE_CORRUPTIONS", 100))

@@ -12,8 +12,8 @@ import pytest
 from helpers import astronaut, scene, sway, write_labelled_video
 
 from eventface import DEMO_RECORDING
-from eventface.labels import labels_path_for
-from eventface.live.harness import free_port
+from eventface.formats.labels import labels_path_for
+from eventface.pipeline.harness import free_port
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

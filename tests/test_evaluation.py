@@ -6,11 +6,11 @@ import pytest
 from helpers import scene, sway, write_labelled_video, write_video
 
 from eventface import DEMO_RECORDING, EventfaceError
-from eventface.dataset import find_items
+from eventface.core.results import Face, Result
+from eventface.datasets.items import find_items
 from eventface.evaluation.metrics import measure
 from eventface.evaluation.takes import Take, pair_with_labels
-from eventface.labels import FACE_VALUES, labels_path_for, read_labels, write_labels
-from eventface.results import Face, Result
+from eventface.formats.labels import FACE_VALUES, labels_path_for, read_labels, write_labels
 
 WINDOW_US = 20_000
 

@@ -7,8 +7,8 @@ import pytest
 from helpers import random_events
 from scipy import ndimage
 
-from eventface.events import denoise, features, memory, regions
-from eventface.events.arrays import as_events, join, select
+from eventface.core.events import as_events, join, select
+from eventface.events import decay, denoise, features, regions
 from eventface.events.counts import TILE, Counts
 from eventface.events.denoise import HEAT_PER_EVENT, TICK_US, Denoiser
 from eventface.events.patches import patches
@@ -129,7 +129,7 @@ def test_noise_is_measured_and_mostly_removed(rng, noise_hz):
 
 def test_memory_matches_plain_version_at_every_level(rng):
     shape, seconds, noise = (32, 40), 0.06, 0.01
-    pyramid, counts = memory.empty_pyramid(4, 5), Counts(shape[::-1])
+    pyramid, counts = decay.empty_pyramid(4, 5), Counts(shape[::-1])
     expected, (tiles, nearby) = np.zeros((*shape, 4)), np.empty((2, 4, 5), np.float32)
     for silent in (0, 2, 2, 0, 2, 1):
         counts.tiles[:] = rng.poisson(0.4, counts.tiles.shape)
@@ -137,32 +137,32 @@ def test_memory_matches_plain_version_at_every_level(rng):
         counts.tiles[0, 0, 1, 3, 3] = 40
         counts.touched[:] = counts.tiles.any((2, 3, 4))
         net = np.diff(counts.matrices().astype(int), axis=0)[0]
-        memory.measure_activity(counts.tiles, counts.touched, tiles)
+        decay.measure_activity(counts.tiles, counts.touched, tiles)
         np.testing.assert_array_equal(tiles, tile_sums(abs(net)))
         around = ndimage.generic_filter(
             tiles / TILE**2, np.nanmean, 3, mode="constant", cval=np.nan
         )
         activity = np.kron(np.maximum(around - noise, 0), np.ones((TILE, TILE)))[..., None]
-        fade = memory.FADE_PER_EVENT * activity + memory.FADE_PER_SECOND * seconds
+        fade = decay.FADE_PER_EVENT * activity + decay.FADE_PER_SECOND * seconds
         added = np.stack([net, abs(net), net, abs(net)], axis=2) / (1 + fade / 2)
-        expected = np.clip(expected * np.exp(-fade) + added, -memory.CLIP, memory.CLIP)
+        expected = np.clip(expected * np.exp(-fade) + added, -decay.CLIP, decay.CLIP)
         regions.activity_nearby(tiles, noise, nearby)
-        memory.remember(pyramid, counts.tiles, counts.touched, nearby, seconds)
+        decay.remember(pyramid, counts.tiles, counts.touched, nearby, seconds)
         assert not counts.tiles.any()
     for level, planes in enumerate(pyramid.levels):
         side = 2**level
         means = expected.reshape(32 // side, side, 40 // side, side, 4).mean((1, 3))
         assert abs(planes[:, : 40 // side] - means).max() > 0.1
-        memory.settle(planes, pyramid.owed[level], (0, 4), (0, 5))
+        decay.settle(planes, pyramid.owed[level], (0, 4), (0, 5))
         np.testing.assert_allclose(planes[:, : 40 // side], means, atol=1e-3)
 
 
 def surface_of(planes):
     """With these planes' signs as its only events."""
-    pyramid, counts = memory.empty_pyramid(6, 8), Counts((64, 48))
+    pyramid, counts = decay.empty_pyramid(6, 8), Counts((64, 48))
     by_tile = planes[..., 0].reshape(6, 8, 8, 8).swapaxes(1, 2)
     counts.tiles[:], counts.touched[:] = np.stack([by_tile < 0, by_tile > 0], 2), True
-    memory.remember(pyramid, counts.tiles, counts.touched, np.zeros((6, 8), np.float32), 0.0)
+    decay.remember(pyramid, counts.tiles, counts.touched, np.zeros((6, 8), np.float32), 0.0)
     return pyramid
 
 
@@ -172,11 +172,11 @@ def test_a_patch_is_the_same_from_any_level_and_however_late_it_fades(planes, si
         surface_of(ndimage.gaussian_filter(planes, (3, 3, 0))),
         np.array([[30, 25, size]]),
     )
-    faded = pyramid.levels[0] * np.exp(-memory.FADE_PER_SECOND * np.float32(0.4))
-    pyramid.owed[:, memory.SECONDS] = 0.4
-    picture = memory.picture(pyramid, 64, 48).astype(int)
-    assert abs(picture - memory.picture(memory.still(faded), 64, 48)).max() <= 1
-    expected = patches(memory.still(faded), place, 32, 0.5)
+    faded = pyramid.levels[0] * np.exp(-decay.FADE_PER_SECOND * np.float32(0.4))
+    pyramid.owed[:, decay.SECONDS] = 0.4
+    picture = decay.picture(pyramid, 64, 48).astype(int)
+    assert abs(picture - decay.picture(decay.still(faded), 64, 48)).max() <= 1
+    expected = patches(decay.still(faded), place, 32, 0.5)
     error = patches(pyramid, place, 32, 0.5) - expected
     assert error.std() < 0.1 * expected.std()
 
@@ -216,7 +216,7 @@ def test_cell_features_match_plain_version(planes, rows):
     shape = (rows * cell + 2, columns * cell + 2)
     samples = plain_resample(planes, 2 - 1.5, first_y - 1.5, 1.5, features.CELL_BLUR, shape)
 
-    def at(dy, dx, plane=memory.SIGNED):
+    def at(dy, dx, plane=decay.SIGNED):
         return np.roll(samples[..., plane], (-dy, -dx), (0, 1))[1:-1, 1:-1]
 
     def both_signs(image):
@@ -224,8 +224,8 @@ def test_cell_features_match_plain_version(planes, rows):
 
     channels = [
         *both_signs(at(0, 0)),
-        at(0, 0, memory.UNSIGNED),
-        abs(at(0, 0, memory.RECENT_SIGNED)),
+        at(0, 0, decay.UNSIGNED),
+        abs(at(0, 0, decay.RECENT_SIGNED)),
     ]
     channels += [abs(at(dy, dx) - at(-dy, -dx)) for dy, dx in ((0, 1), (1, 0), (1, 1), (1, -1))]
     for dy, dx in ((0, 1), (1, 0)):
@@ -233,7 +233,7 @@ def test_cell_features_match_plain_version(planes, rows):
     cells = np.reshape(channels, (-1, rows, cell, columns, cell)).mean((2, 4))
     level = ndimage.uniform_filter(cells[:3].sum(0), 5, mode="constant")
     expected = np.sqrt(cells / (level + features.NORMALISING_FLOOR))
-    actual = features.cell_features(memory.still(planes), 2.0, first_y, 4.5, rows, columns)
+    actual = features.cell_features(decay.still(planes), 2.0, first_y, 4.5, rows, columns)
     np.testing.assert_allclose(features.as_floats(actual)[:, :rows], expected, atol=2e-3)
 
 
@@ -241,7 +241,7 @@ def test_patches_match_plain_version(planes):
     samples = plain_resample(planes, 30 - 32, 20 - 32, 2.0, 1.0, (32, 32))
     compressed = samples / np.sqrt(abs(samples) + 0.05)
     expected = compressed / (np.sqrt((compressed**2).mean()) + 0.1)
-    actual = patches(memory.still(planes), np.array([[30.0, 20, 32]]), 32, 0.5)
+    actual = patches(decay.still(planes), np.array([[30.0, 20, 32]]), 32, 0.5)
     np.testing.assert_allclose(actual[0], expected, atol=1e-4)
 
 

@@ -5,17 +5,18 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, signal
 
-from eventface.detection import boxes, kcf, layers, scan
+from eventface.compute import boxes, kcf, layers
+from eventface.compute.fft import Transform
+from eventface.compute.integer_layer import IntegerLayer
+from eventface.compute.product import LARGEST_INPUT, add_product, in_pairs
+from eventface.detection import scan
 from eventface.detection.cascade import Cascade, paired_filters, score_places
 from eventface.detection.correlate import correlate, find_peaks
-from eventface.detection.fft import Transform
-from eventface.detection.integer_layer import IntegerLayer
 from eventface.detection.judge import TWO_LOOKS_BONUS, UNSURE, Judge, LastStage
 from eventface.detection.model import load_model
-from eventface.detection.product import LARGEST_INPUT, add_product, in_pairs
 from eventface.events import features as cells
 from eventface.events import patches as squares
-from eventface.events.memory import still
+from eventface.events.decay import still
 from eventface.events.surface import Surface
 
 SHAPE = (3, 8, 10)

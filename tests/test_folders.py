@@ -14,10 +14,11 @@ import numpy as np
 import pytest
 from helpers import SIZE, random_events, start
 
-from eventface import DEMO_RECORDING, Settings, jobs
+from eventface import DEMO_RECORDING, Settings
 from eventface.detection.model import load_model
-from eventface.jobs import plan_jobs, receipt_of, run_job
-from eventface.live.harness import free_port
+from eventface.pipeline import jobs
+from eventface.pipeline.harness import free_port
+from eventface.pipeline.jobs import plan_jobs, receipt_of, run_job
 
 
 @pytest.fixture

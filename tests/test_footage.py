@@ -13,11 +13,11 @@ from helpers import detect_all, draw_heads, scene, sway
 
 import eventface
 from eventface import DamagedInputError, EventfaceError, Settings
-from eventface.dataset import footage_item, labelled_frames
-from eventface.detection.boxes import iou
-from eventface.sources.pictures import read_photo
-from eventface.sources.tones import HLG, PQ
-from eventface.sources.video import read_video
+from eventface.compute.boxes import iou
+from eventface.datasets.items import footage_item, labelled_frames
+from eventface.formats.pictures import read_photo
+from eventface.formats.tones import HLG, PQ
+from eventface.formats.video import read_video
 
 CODECS = {".webm": "libvpx-vp9", ".avi": "mpeg4"}
 

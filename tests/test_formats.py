@@ -6,9 +6,9 @@ from event_files import BINARY, OTHERS
 from helpers import SIZE, assert_same_events, event_store, random_events
 
 from eventface import Detector, EventfaceError, Settings
-from eventface.events.arrays import as_events, join, select
+from eventface.core.events import as_events, join, select
+from eventface.events.summary import summarise
 from eventface.sources import open_source
-from eventface.summary import summarise
 
 
 @pytest.fixture(scope="module")

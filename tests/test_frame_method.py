@@ -7,12 +7,12 @@ from safetensors.numpy import save_file
 from scipy import signal
 
 from eventface import EventfaceError, Settings
-from eventface.detection.fft import Transform
+from eventface.compute.fft import Transform
+from eventface.compute.network import deconvolve, forward
+from eventface.core.results import Frame
 from eventface.frames import method
 from eventface.frames.backbone import Geometry, Metadata, assemble, load_backbone
-from eventface.frames.cropper import Cropper
-from eventface.frames.network import deconvolve, forward
-from eventface.results import Frame
+from eventface.pipeline.cropper import Cropper
 
 GEOMETRY = (
     Geometry(stride=2, padding=2, pool=3, pool_stride=2),

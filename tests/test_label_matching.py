@@ -9,9 +9,9 @@ from helpers import SIZE, scene, sway, write_aedat4, write_labelled_video
 
 import eventface
 from eventface import DEMO_RECORDING, EventfaceError, SensorSettings
-from eventface.dataset import find_items
+from eventface.datasets.items import find_items
 from eventface.evaluation.takes import take_of_item
-from eventface.labels import RESULTS_MARK, labels_path_for, read_labels, write_labels
+from eventface.formats.labels import RESULTS_MARK, labels_path_for, read_labels, write_labels
 from eventface.simulation.save import save_recording
 from eventface.sinks.tables import BBOX_DTYPE
 from eventface.training.recordings import labelled_windows

@@ -22,15 +22,15 @@ from streams import ScriptedFeed, serving
 
 import eventface
 from eventface import DEMO_RECORDING, DamagedInputError, EventfaceError, SensorSettings, Settings
-from eventface.events.arrays import Events, as_events, join, select
-from eventface.live import backlog, dv_child, dv_feed
-from eventface.live.feed import Arrival
-from eventface.live.harness import free_port
-from eventface.pipeline import Detection
-from eventface.results import Frame
+from eventface.core.events import Events, as_events, join, select
+from eventface.core.results import Frame
+from eventface.formats.aedat4.writer import Aedat4Writer
+from eventface.pipeline.harness import free_port
+from eventface.pipeline.run import Detection
 from eventface.simulation.save import save_recording
-from eventface.sinks.aedat4 import Aedat4Writer
 from eventface.sources import open_source
+from eventface.sources.live import backlog, dv_child, dv_feed
+from eventface.sources.live.feed import Arrival
 
 
 def at(*times_us):
@@ -310,7 +310,7 @@ def test_serve_names_a_port_that_is_taken():
 def test_the_warm_up_leaves_no_kernel_to_load_in_a_live_run():
     script = """
 import gc, numba, eventface
-from eventface.live.loop import warm_up
+from eventface.pipeline.live import warm_up
 
 def loaded():
     kernels = [k for k in gc.get_objects() if type(k) is numba.core.registry.CPUDispatcher]

@@ -22,17 +22,18 @@ from helpers import (
 from streams import ScriptedFeed, serving
 
 import eventface
-from eventface import DEMO_RECORDING, EventfaceError, Settings, pipeline
-from eventface.events.arrays import join, select
-from eventface.live import dv_child, recorder
-from eventface.live.dv_library import cause_of
-from eventface.live.feed import Signal
-from eventface.live.gaps import GapWatch
-from eventface.live.harness import free_port
-from eventface.pipeline import Detection
-from eventface.results import Frame
-from eventface.sinks.aedat4 import Aedat4Writer
+from eventface import DEMO_RECORDING, EventfaceError, Settings
+from eventface.core.events import join, select
+from eventface.core.results import Frame
+from eventface.formats.aedat4.writer import Aedat4Writer
+from eventface.pipeline.harness import free_port
+from eventface.pipeline.run import Detection
+from eventface.sinks import recorder
 from eventface.sources import open_source
+from eventface.sources.live import dv_child
+from eventface.sources.live.dv_library import cause_of
+from eventface.sources.live.feed import Signal
+from eventface.sources.live.gaps import GapWatch
 
 
 def recorded(path):
@@ -242,7 +243,7 @@ def test_the_end_comes_through_resets_and_outages(patient, demo_events, returns)
 
 
 def test_reconnect_says_why_it_waits_and_an_end_bounds_the_wait(monkeypatch, caplog):
-    monkeypatch.setattr(pipeline, "FIRST_WAIT_S", 2.0)
+    monkeypatch.setattr("eventface.pipeline.run.FIRST_WAIT_S", 2.0)
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(EventfaceError, match="no DV server answers"):
         list(eventface.detect(address, Settings(end_us="1s"), reconnect=True))

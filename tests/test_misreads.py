@@ -18,10 +18,10 @@ from helpers import (
 
 import eventface
 from eventface import DEMO_RECORDING, EventfaceError, Settings
-from eventface.detection.boxes import iou
-from eventface.events.arrays import join, select
-from eventface.results import Frame
-from eventface.sinks.aedat4 import Aedat4Writer
+from eventface.compute.boxes import iou
+from eventface.core.events import join, select
+from eventface.core.results import Frame
+from eventface.formats.aedat4.writer import Aedat4Writer
 from eventface.sources import open_source
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from eventface import EventfaceError
-from eventface.detection.model import DEFAULT_MODEL, load_model
+from eventface.core.bundled import DEFAULT_MODEL
+from eventface.detection.model import load_model
 
 
 def saved_with(path, **changes):

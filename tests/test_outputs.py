@@ -11,7 +11,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from eventface import DEMO_RECORDING
-from eventface.labels import read_labels
+from eventface.formats.labels import read_labels
 
 ROW_FILES = ("a.csv", "a.jsonl", "a.txt", "a_bbox.npy", "a.json")
 

@@ -14,7 +14,7 @@ from helpers import SIZE, scene, sway, write_labelled_video, write_video
 
 import eventface
 from eventface import DEMO_RECORDING, EventfaceError
-from eventface.labels import labels_path_for
+from eventface.formats.labels import labels_path_for
 
 LABELS = "t_us,x,y,w,h\n1,2,3,4,5\n"
 needs_full_disk = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

@@ -8,8 +8,8 @@ from helpers import SIZE, between, random_events
 
 import eventface
 from eventface import DEMO_RECORDING, Detector, EventfaceError
-from eventface.detection.boxes import iou
-from eventface.events.arrays import select
+from eventface.compute.boxes import iou
+from eventface.core.events import select
 
 
 def packets(events, count=5000):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from helpers import SIZE, random_events
 
+from eventface.compute.boxes import NO_BOXES
+from eventface.core.events import join, select
 from eventface.detection import schedule
-from eventface.detection.boxes import NO_BOXES
 from eventface.detection.scan import cells_to_scan, face_sizes
-from eventface.events.arrays import join, select
 from eventface.events.surface import Surface
 
 FACE = np.array([[40.0, 40, 48, 64]])

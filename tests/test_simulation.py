@@ -6,8 +6,8 @@ from helpers import assert_same_events, astronaut, scene, sway, write_labelled_v
 
 import eventface
 from eventface import SensorSettings
-from eventface.events.arrays import join
-from eventface.labels import read_labels
+from eventface.core.events import join
+from eventface.formats.labels import read_labels
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
 from eventface.simulation.sensor import Sensor

@@ -8,12 +8,12 @@ import skimage.data
 from helpers import SIZE, draw_heads, random_events, scene, sway, track_scene
 
 from eventface import Detector, SensorSettings, Settings
-from eventface.detection.boxes import iou
-from eventface.events.arrays import select
-from eventface.events.memory import still
+from eventface.compute.boxes import iou
+from eventface.core.events import select
+from eventface.detection.follower import Follower, follower_transform
+from eventface.events.decay import still
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
-from eventface.tracking.follower import Follower, follower_transform
 from eventface.tracking.roster import Roster
 from eventface.tracking.track import Track
 

@@ -8,10 +8,10 @@ from helpers import ASTRONAUT_FACE, astronaut, scene, sway, write_labelled_video
 
 import eventface
 from eventface import DEMO_RECORDING, SensorSettings, Settings, TrainingSettings
-from eventface.dataset import find_items
-from eventface.detection.layers import Layer, activations
+from eventface.compute.layers import Layer, activations
+from eventface.datasets.items import find_items
 from eventface.detection.model import load_model
-from eventface.labels import labels_path_for, read_labels, write_labels
+from eventface.formats.labels import labels_path_for, read_labels, write_labels
 from eventface.simulation.save import save_recording
 from eventface.training import boost, paper
 from eventface.training.gradients import backpropagate

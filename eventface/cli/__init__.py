@@ -9,7 +9,7 @@ import typer
 
 from eventface.cli import bench, crop, detect, evaluate, info, serve, simulate, train
 from eventface.cli.console import flush_output, report_failure
-from eventface.errors import EventfaceError
+from eventface.core.errors import EventfaceError
 
 app = typer.Typer(
     no_args_is_help=True,

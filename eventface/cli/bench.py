@@ -11,11 +11,11 @@ from typer import Argument, Option
 import eventface
 from eventface.cli import options
 from eventface.cli.console import progress_bar
-from eventface.errors import UsageError
-from eventface.outputs import check_outputs, print_output, whole_file
+from eventface.core.errors import UsageError
+from eventface.formats.outputs import check_outputs, print_output, whole_file
 
 if TYPE_CHECKING:
-    from eventface.live.harness import Timing
+    from eventface.pipeline.harness import Timing
 
 
 def bench(
@@ -42,7 +42,7 @@ def bench(
     """Measure latency and throughput on this machine."""
     import numpy as np
 
-    from eventface.live import harness
+    from eventface.pipeline import harness
     from eventface.sources import is_live, open_source
 
     settings = options.build_settings(

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eventface.errors import DamagedInputError, EventfaceError, UsageError
-from eventface.progress import Progress, silent
+from eventface.core.errors import DamagedInputError, EventfaceError, UsageError
+from eventface.core.progress import Progress, silent
 
 EXIT_FAILED, EXIT_USAGE, EXIT_DAMAGED, EXIT_INTERRUPTED = 1, 2, 3, 130
 

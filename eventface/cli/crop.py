@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import eventface
 from eventface.cli import options
-from eventface.outputs import check_outputs
+from eventface.formats.outputs import check_outputs
 
 
 def crop(

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import eventface
 from eventface.cli import options
-from eventface.errors import UsageError
-from eventface.outputs import check_outputs
+from eventface.core.errors import UsageError
+from eventface.formats.outputs import check_outputs
 
 
 def detect(

@@ -10,8 +10,8 @@ from typer import Argument, Option
 import eventface
 from eventface.cli import options
 from eventface.cli.console import plural, progress_bar, say
-from eventface.errors import DamagedInputError
-from eventface.outputs import check_outputs, naming, print_output
+from eventface.core.errors import DamagedInputError
+from eventface.formats.outputs import check_outputs, naming, print_output
 
 if TYPE_CHECKING:
     from eventface.evaluation.evaluate import Evaluation

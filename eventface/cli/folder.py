@@ -6,11 +6,11 @@ from pathlib import Path
 
 import typer
 
-from eventface import batch
 from eventface.cli.console import EXIT_DAMAGED, EXIT_FAILED, plural, progress_bar, say
-from eventface.errors import EventfaceError, UsageError
-from eventface.jobs import plan_jobs
-from eventface.settings import Settings
+from eventface.core.errors import EventfaceError, UsageError
+from eventface.core.settings import Settings
+from eventface.pipeline import batch
+from eventface.pipeline.jobs import plan_jobs
 from eventface.sinks import needs_pictures
 
 # More skipped files than this, of one kind in one folder, are named by a pattern.

@@ -6,8 +6,8 @@ from typer import Argument, Option
 
 import eventface
 from eventface.cli import options
-from eventface.errors import DamagedInputError
-from eventface.outputs import print_output
+from eventface.core.errors import DamagedInputError
+from eventface.formats.outputs import print_output
 
 
 def info(
@@ -25,9 +25,9 @@ def info(
     import dataclasses
     import json
 
-    from eventface.live.sample import sample
+    from eventface.events.summary import summarise
     from eventface.sources import is_live, open_source
-    from eventface.summary import summarise
+    from eventface.sources.live.sample import sample
 
     settings = options.build_settings(
         eventface.Settings, None, size=size, camera=camera, columns=columns, time_unit=time_unit

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
-from eventface.errors import UsageError
+from eventface.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from eventface.settings import Frozen
+    from eventface.core.settings import Frozen
 
 Kind = TypeVar("Kind", bound="Frozen")
 
@@ -48,7 +48,7 @@ def build_settings(kind: type[Kind], config: Path | None, **options: Any) -> Kin
     """`options` are named as the settings' fields, and None where the user gave none."""
     from pydantic import ValidationError
 
-    from eventface.settings import explain
+    from eventface.core.settings import explain
 
     values = {} if config is None else kind.from_toml(config).model_dump(exclude_unset=True)
     try:
@@ -58,7 +58,7 @@ def build_settings(kind: type[Kind], config: Path | None, **options: Any) -> Kin
 
 
 def duration_us(text: str) -> int:
-    from eventface.settings import parse_duration_us
+    from eventface.core.settings import parse_duration_us
 
     try:
         return max(parse_duration_us(text), 1)

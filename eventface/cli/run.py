@@ -16,10 +16,10 @@ import typer
 
 from eventface.cli.console import EXIT_INTERRUPTED, plural, progress_bar, say
 from eventface.cli.signals import stopping_by
-from eventface.errors import DamagedInputError
-from eventface.jit import announce_compiling
-from eventface.pipeline import Detection
-from eventface.results import Result
+from eventface.compute.jit import announce_compiling
+from eventface.core.errors import DamagedInputError
+from eventface.core.results import Result
+from eventface.pipeline.run import Detection
 from eventface.sinks import FileSink, Sink, StoringSink, keeps_one_branch, preload, storing
 from eventface.sinks.rows import PrintingSink
 from eventface.sources import is_live

@@ -10,7 +10,7 @@ import eventface
 from eventface.cli import options
 from eventface.cli.console import report_failure, say
 from eventface.cli.signals import stopping_by
-from eventface.errors import EventfaceError
+from eventface.core.errors import EventfaceError
 
 
 def serve(
@@ -30,10 +30,10 @@ def serve(
     """Be a stand-in camera on loopback: wait for a client, then play in real time."""
     import threading
 
-    from eventface.live.paced import PacedFeed
-    from eventface.live.serve import Server, address_of
+    from eventface.formats.aedat4.dv_format import STREAM_NAMES
     from eventface.sources import open_source
-    from eventface.sources.dv_format import STREAM_NAMES
+    from eventface.sources.live.paced import PacedFeed
+    from eventface.sources.live.serve import Server, address_of
 
     source = open_source(
         file, options.build_settings(eventface.Settings, config, size=size, camera=camera)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from eventface.compute.jit import inlined, kernel
 from eventface.events.regions import tile_span
 from eventface.events.surface import Surface
-from eventface.jit import inlined, kernel
 
 # Among so many tiles, noise trips a lone one now and then. A face trips another this near.
 PARTNER_TILES, PARTNER_US = 3, 300_000

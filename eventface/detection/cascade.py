@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface import simd
-from eventface.detection.product import add_product, in_pairs
+from eventface.compute import simd
+from eventface.compute.jit import kernel
+from eventface.compute.product import add_product, in_pairs
+from eventface.compute.simd import LANES
 from eventface.events.features import CHANNEL_PAIRS, FEATURE_UNIT, WINDOW_CELLS
-from eventface.jit import kernel
-from eventface.simd import LANES
 
 
 class Cascade(NamedTuple):

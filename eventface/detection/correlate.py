@@ -5,10 +5,10 @@ For a filter this small, direct sums in vectors are several times faster than FF
 
 import numpy as np
 
-from eventface import simd
+from eventface.compute import simd
+from eventface.compute.jit import kernel
+from eventface.compute.simd import NATIVE
 from eventface.events.features import CHANNEL_PAIRS, WINDOW_CELLS
-from eventface.jit import kernel
-from eventface.simd import NATIVE
 
 _NOTHING = -1e30
 _TAPS = CHANNEL_PAIRS * WINDOW_CELLS

@@ -5,13 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
-from eventface.detection.boxes import NO_BOXES, SAME_PLACE_IOU, best_new, places_of
+from eventface.compute.boxes import NO_BOXES, SAME_PLACE_IOU, best_new, places_of
+from eventface.core.events import Size
 from eventface.detection.judge import Judge, LastStage
 from eventface.detection.model import Model
 from eventface.detection.paper import PaperFilters, PaperJudge
 from eventface.detection.scan import Scanner, best_places
 from eventface.detection.schedule import Schedule
-from eventface.events.arrays import Size
 from eventface.events.patches import SCREEN_PATCH
 from eventface.events.surface import Surface
 

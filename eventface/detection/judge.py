@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.detection.integer_layer import IntegerLayer
-from eventface.detection.layers import Layer, decode_boxes
+from eventface.compute.integer_layer import IntegerLayer
+from eventface.compute.layers import Layer, decode_boxes
 from eventface.events.patches import FACE_SHARE, PATCH, mirror, patches
 from eventface.events.surface import Surface
 

@@ -7,17 +7,16 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from eventface.archive import checked_floats, reading_archive, save_archive
+from eventface.compute.archive import checked_floats, reading_archive, save_archive
+from eventface.compute.layers import Layer
+from eventface.compute.simd import LANES
+from eventface.core.bundled import DEFAULT_MODEL
+from eventface.core.settings import Frozen
 from eventface.detection.cascade import Cascade
-from eventface.detection.layers import Layer
 from eventface.detection.paper import SPECTRUM_SHAPE, PaperFilters
+from eventface.events.decay import PLANES
 from eventface.events.features import CHANNELS, WINDOW_CELLS
-from eventface.events.memory import PLANES
 from eventface.events.patches import PATCH, SCREEN_PATCH
-from eventface.settings import Frozen
-from eventface.simd import LANES
-
-DEFAULT_MODEL = Path(__file__).parents[1] / "data" / "model.npz"
 
 
 class Metadata(Frozen):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.detection.boxes import boxes_of
-from eventface.detection.fft import Transform
-from eventface.detection.kcf import linear_response
-from eventface.events.memory import still
+from eventface.compute.boxes import boxes_of
+from eventface.compute.fft import Transform
+from eventface.compute.kcf import linear_response
+from eventface.events.decay import still
 from eventface.events.patches import patches
 from eventface.events.surface import Surface
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.detection.boxes import FACE_ASPECT, NO_BOXES, SAME_PLACE_IOU, best_new, boxes_of
+from eventface.compute.boxes import FACE_ASPECT, NO_BOXES, SAME_PLACE_IOU, best_new, boxes_of
+from eventface.compute.jit import kernel, subkernel
+from eventface.core.events import Size
 from eventface.detection.cascade import Cascade, paired_filters, score_places
 from eventface.detection.correlate import correlate, find_peaks
-from eventface.events.arrays import Size
 from eventface.events.counts import TILE
+from eventface.events.decay import Pyramid
 from eventface.events.features import CHANNEL_PAIRS, FACE_CELLS, WINDOW_CELLS, cell_features
-from eventface.events.memory import Pyramid
 from eventface.events.regions import summed_area, tile_span
-from eventface.jit import kernel, subkernel
 
 SCALE_STEP = 2 ** (1 / 3)
 CELLS_PER_SIZE = 300

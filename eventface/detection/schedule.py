@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from eventface.core.events import Size
 from eventface.detection.attention import LONG_AGO_US, Tiles
 from eventface.detection.scan import cells_to_scan, face_sizes
-from eventface.events.arrays import Size
 from eventface.events.counts import tile_grid
 from eventface.events.surface import Surface
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from eventface.dataset import Item, Paths, find_items
-from eventface.detector import Detector
-from eventface.errors import UsageError
+from eventface.core.errors import UsageError
+from eventface.core.progress import Progress, silent
+from eventface.core.settings import SensorSettings, Settings
+from eventface.datasets.items import Item, Paths, find_items
 from eventface.evaluation.metrics import Figures, measure
 from eventface.evaluation.takes import Run, run_detector, take_of_item
-from eventface.progress import Progress, silent
-from eventface.settings import SensorSettings, Settings
+from eventface.pipeline.detector import Detector
 
 UNKNOWN_ORIGIN = "of unknown origin"
 Origin = Literal["real", "simulated"]

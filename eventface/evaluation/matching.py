@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from eventface.detection.boxes import iou_matrix
+from eventface.compute.boxes import iou_matrix
 from eventface.evaluation.takes import BOX, SCORE, TRACK_ID, Look, Run
 
 MATCH_IOU = 0.5

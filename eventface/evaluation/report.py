@@ -11,14 +11,14 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
+from eventface.core.orient import orient, oriented_size
+from eventface.core.settings import Settings
+from eventface.datasets.label_times import nearest_window_end
 from eventface.evaluation.evaluate import Evaluation
-from eventface.evaluation.label_times import nearest_window_end
 from eventface.evaluation.matching import match, overlaps
 from eventface.evaluation.takes import BOX, SCORE, Look, Run
-from eventface.events.orient import orient, oriented_size
 from eventface.events.surface import Surface, steps_per_window
-from eventface.outputs import whole_file
-from eventface.settings import Settings
+from eventface.formats.outputs import whole_file
 from eventface.sinks.drawing import COLOURS, tag
 
 FILES = ("figures.json", "precision-recall.png", "mistakes.png")

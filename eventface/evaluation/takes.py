@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from eventface.damage import DamageLog
-from eventface.dataset import Item
-from eventface.detector import Detector
-from eventface.evaluation.label_times import nearest_window_end, on_clock_of, with_staggered_joined
-from eventface.events.arrays import Events, Size
+from eventface.core.damage import DamageLog
+from eventface.core.events import Events, Size
+from eventface.core.results import Result
+from eventface.core.settings import SensorSettings, Settings
+from eventface.datasets.items import Item
+from eventface.datasets.label_times import nearest_window_end, on_clock_of, with_staggered_joined
 from eventface.events.surface import STEP_US
-from eventface.labels import no_faces
-from eventface.results import Result
-from eventface.settings import SensorSettings, Settings
+from eventface.formats.labels import no_faces
+from eventface.pipeline.detector import Detector
 from eventface.simulation.footage import Shot, open_item
 from eventface.simulation.record import film
 from eventface.sources import open_source

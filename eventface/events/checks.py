@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 
-from eventface.errors import EventfaceError
-from eventface.events.arrays import Events, Size, join, select
-from eventface.events.pace import measure_pace
+from eventface.core.errors import EventfaceError
+from eventface.core.events import Events, Size, join, select
+from eventface.core.pace import measure_pace
 
 # The pace is judged on samples of this many events, until one is usual or this many have been.
 SAMPLE_EVENTS, MOST_SAMPLES = 8192, 16

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from eventface import simd
-from eventface.events.arrays import Events, Size
+from eventface.compute import simd
+from eventface.compute.jit import inlined, kernel
+from eventface.core.events import Events, Size
 from eventface.events.denoise import Denoiser, State, sift
-from eventface.jit import inlined, kernel
 
 TILE = 8
 """Activity is measured, and work is skipped, in squares of this many pixels a side."""

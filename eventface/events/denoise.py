@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from eventface import simd
-from eventface.events.arrays import Size
-from eventface.jit import inlined, kernel
+from eventface.compute import simd
+from eventface.compute.jit import inlined, kernel
+from eventface.core.events import Size
 
 # Noise events expected per pixel within the support time. About a fifth of the noise then passes.
 NOISE_PER_SUPPORT = 0.06

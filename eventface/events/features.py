@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from eventface import simd
-from eventface.events.memory import RECENT_SIGNED, SIGNED, UNSIGNED, Pyramid
+from eventface.compute import simd
+from eventface.compute.jit import inlined, kernel, subkernel
+from eventface.compute.simd import LANES
+from eventface.events.decay import RECENT_SIGNED, SIGNED, UNSIGNED, Pyramid
 from eventface.events.resample import COLUMN, cut_strip, open_level, triangle_taps
-from eventface.jit import inlined, kernel, subkernel
-from eventface.simd import LANES
 
 CELL = 3
 """Samples along the side of a cell."""

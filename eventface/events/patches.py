@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from eventface import simd
-from eventface.events.memory import PLANES, Pyramid
+from eventface.compute import simd
+from eventface.compute.jit import subkernel
+from eventface.compute.simd import LANES
+from eventface.events.decay import PLANES, Pyramid
 from eventface.events.resample import COLUMN, cut_strip, open_level, triangle_taps
-from eventface.jit import subkernel
-from eventface.simd import LANES
 
 PATCH, SCREEN_PATCH = 48, 32
 """Samples along the side of a patch, for the last stage and for the screen."""

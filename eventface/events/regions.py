@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from eventface.compute.jit import kernel, subkernel
 from eventface.events.counts import TILE
-from eventface.jit import kernel, subkernel
 
 # A tile turns active after this many events beyond its allowance for noise, however slowly they
 # come, as long as they outrun the leak.

@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from eventface import simd
+from eventface.compute import simd
+from eventface.compute.jit import subkernel
+from eventface.compute.simd import LANES
 from eventface.events.counts import TILE
-from eventface.events.memory import PLANES, Pyramid, settle
+from eventface.events.decay import PLANES, Pyramid, settle
 from eventface.events.regions import tile_span
-from eventface.jit import subkernel
-from eventface.simd import LANES
 
 COLUMN = PLANES * LANES
 """Floats in one column of a strip."""

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from eventface.damage import DamageLog
-from eventface.events import memory, regions
-from eventface.events.arrays import Events, Size, check_size
-from eventface.events.clock import LONGEST_SILENCE_US, describe_jump, earliest_late_us
+from eventface.core.clock import LONGEST_SILENCE_US, describe_jump, earliest_late_us
+from eventface.core.damage import DamageLog
+from eventface.core.events import Events, Size, check_size
+from eventface.events import decay, regions
 from eventface.events.counts import Counts
 from eventface.events.denoise import Denoiser
 
@@ -38,7 +38,7 @@ class Surface:
         self.denoiser = Denoiser(size)
         self.counts = Counts(size)
         tiles = self.counts.touched.shape
-        self.pyramid = memory.empty_pyramid(*tiles)
+        self.pyramid = decay.empty_pyramid(*tiles)
         self.activity = np.zeros(tiles, np.float32)
         """Net events in each tile in the window that closed last."""
         self.count_matrix = np.zeros_like(self.pyramid.levels[0]) if keep_counts else None
@@ -100,7 +100,7 @@ class Surface:
 
     def fade(self, events_per_pixel: float) -> None:
         """As if so many events had fallen everywhere."""
-        self.pyramid.owed[:, memory.EVENTS] += events_per_pixel
+        self.pyramid.owed[:, decay.EVENTS] += events_per_pixel
 
     def faults(self) -> list[str]:
         """What has been wrong with the events so far."""
@@ -111,12 +111,12 @@ class Surface:
     def planes(self) -> np.ndarray:
         """[y, x, plane] at full size, padded to whole tiles."""
         (planes, *_), (rows, columns) = self.pyramid.levels, self.activity.shape
-        memory.settle(planes, self.pyramid.owed[0], (0, rows), (0, columns))
+        decay.settle(planes, self.pyramid.owed[0], (0, rows), (0, columns))
         return planes
 
     def picture(self) -> np.ndarray:
         """8-bit grey: light where the scene has brightened, and dark where it has darkened."""
-        return memory.picture(self.pyramid, *self.size)
+        return decay.picture(self.pyramid, *self.size)
 
     def take_active_tiles(self) -> np.ndarray:
         return regions.take_active_tiles(self._change, self.denoiser.passed_noise_hz)
@@ -153,16 +153,16 @@ class Surface:
     def close_window(self, end_us: int) -> int:
         counts, seconds = self.counts, self.window_us / 1e6
         if self.denoiser.advance(self.window_us):
-            memory.erase(
+            decay.erase(
                 self.pyramid.levels[0], counts.tiles, counts.touched, self.denoiser.hot_pixels
             )
         noise = self._noise = self.denoiser.passed_noise_hz * seconds
         if self.count_matrix is not None:
             self.count_matrix[..., 0] = counts.matrices().sum(0)
-        memory.measure_activity(counts.tiles, counts.touched, self.activity)
+        decay.measure_activity(counts.tiles, counts.touched, self.activity)
         regions.gather_change(self._change, self.activity, seconds, noise)
         regions.activity_nearby(self.activity, noise, self._nearby)
-        memory.remember(self.pyramid, counts.tiles, counts.touched, self._nearby, seconds)
+        decay.remember(self.pyramid, counts.tiles, counts.touched, self._nearby, seconds)
         self.closed_us, self.end_us = end_us + self._repeated_us, self._end_of(end_us)
         self.is_catching_up = end_us <= self._furthest_us
         self._furthest_us = max(self._furthest_us, end_us)

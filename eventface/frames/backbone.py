@@ -11,16 +11,16 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from eventface import simd
-from eventface.archive import checked_floats, reading_archive, save_archive
-from eventface.detection.integer_layer import IntegerLayer
-from eventface.detection.layers import Layer, transpose_filters
-from eventface.errors import EventfaceError
-from eventface.frames.network import Stage
-from eventface.settings import Frozen
-from eventface.simd import LANES
+from eventface.compute import simd
+from eventface.compute.archive import checked_floats, reading_archive, save_archive
+from eventface.compute.integer_layer import IntegerLayer
+from eventface.compute.layers import Layer, transpose_filters
+from eventface.compute.network import Stage
+from eventface.compute.simd import LANES
+from eventface.core.bundled import DEFAULT_BACKBONE
+from eventface.core.errors import EventfaceError
+from eventface.core.settings import Frozen
 
-DEFAULT_BACKBONE = Path(__file__).parents[1] / "data" / "backbone.npz"
 VGG16_REPOSITORY = "timm/vgg16.tv_in1k"
 IMAGENET_MEAN, IMAGENET_SPREAD = np.array([123.7, 116.3, 103.5]), np.array([58.4, 57.1, 57.4])
 # Local contrast: the boxes over which mean and spread are taken, and the spread of flat grey.

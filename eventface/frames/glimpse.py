@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from eventface.detection.boxes import places_of
-from eventface.detection.fft import Transform
+from eventface.compute.boxes import places_of
+from eventface.compute.fft import Transform
+from eventface.compute.network import Trace, deconvolve, forward
+from eventface.core.images import Pyramid
 from eventface.frames import method, search
 from eventface.frames.backbone import Backbone
-from eventface.frames.network import Trace, deconvolve, forward
 
 # A backbone that gives a box of its own does better with it than with the 3-sigma region.
 USE_OWN_BOX = True
@@ -59,7 +60,7 @@ class Observer:
         self._focus = np.outer(across, across)[..., None]
         self._low_pass = np.exp(-2 * (np.pi * MAP_BLUR * side) ** 2 * squares).astype(np.float32)
 
-    def look(self, grey: search.Pyramid, colour: search.Pyramid, box: np.ndarray) -> Glimpse:
+    def look(self, grey: Pyramid, colour: Pyramid, box: np.ndarray) -> Glimpse:
         place = places_of(box[None])[0]
         side, step = self._finder.metadata.patch, place[2] / search.FIELD_FACE
         patch = self._finder.prepare(grey.around(place[0], place[1], step, side))

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from eventface.detection.fft import Transform
-from eventface.detection.kcf import linear_response, peak_shift
-from eventface.jit import kernel
+from eventface.compute.fft import Transform
+from eventface.compute.jit import kernel
+from eventface.compute.kcf import linear_response, peak_shift
 
 SIGMA, LAMBDA = 3.0, 0.1
 WINDOW, STRIDE = 4, 2

@@ -1,18 +1,16 @@
 """Where the faces are, and whether there are any: the shipped backbone over a pyramid."""
 
 import functools
-import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from eventface.detection.boxes import best_new
-from eventface.detection.finder import Judged
-from eventface.detection.layers import decode_boxes
+from eventface.compute.boxes import best_new
+from eventface.compute.jit import kernel, subkernel
+from eventface.compute.layers import decode_boxes
+from eventface.compute.network import forward
+from eventface.core.images import Pyramid
 from eventface.frames.backbone import Backbone
-from eventface.frames.network import forward
-from eventface.jit import kernel, subkernel
 
 FIELD, FIELD_STEP, FIELD_FACE = 48, 8, 30.0
 """What one output sees, how far apart outputs lie, and the height of the face that they expect."""
@@ -25,42 +23,6 @@ BLENDING_LOG_ODDS = 2.0
 CAUTION = 2.0
 # A level is searched in strips of at most this many samples, which bounds the memory.
 STRIP_SAMPLES = 5_000_000
-
-
-class Pyramid:
-    """A picture at halving sizes, made as needed, so that shrinking never aliases."""
-
-    def __init__(self, image: np.ndarray) -> None:
-        self._levels = [image]
-
-    def _nearest(self, step: float) -> tuple[np.ndarray, int]:
-        level = max(int(math.log2(step * 1.3)), 0)
-        while len(self._levels) <= level and min(self._levels[-1].shape[:2]) >= 2:
-            finer = self._levels[-1]
-            even = finer[: len(finer) // 2 * 2, : finer.shape[1] // 2 * 2]
-            self._levels.append(
-                cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-            )
-        level = min(level, len(self._levels) - 1)
-        return self._levels[level], 2**level
-
-    def cut(self, left: float, top: float, step: float, size: tuple[int, int]) -> np.ndarray:
-        """Samples `step` pixels apart, from the corner (left, top)."""
-        image, scale = self._nearest(step)
-        corner = (np.array([left, top]) + step / 2) / scale - 0.5
-        matrix = np.array([[step / scale, 0, corner[0]], [0, step / scale, corner[1]]])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(image, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-
-    def thumbnail(self, size: tuple[int, int]) -> np.ndarray:
-        return cv2.resize(
-            self._nearest(max(self._levels[0].shape[1] / size[0] / 2, 1))[0],
-            size,
-            interpolation=cv2.INTER_AREA,
-        )
-
-    def around(self, x: float, y: float, step: float, side: int) -> np.ndarray:
-        return self.cut(x - step * side / 2, y - step * side / 2, step, (side, side))
 
 
 class Level(NamedTuple):
@@ -79,7 +41,9 @@ def levels(shape: tuple[int, ...], min_face: float) -> list[Level]:
     return found
 
 
-def search(backbone: Backbone, pyramid: Pyramid, level: Level, lowest: float, most: int) -> Judged:
+def search(
+    backbone: Backbone, pyramid: Pyramid, level: Level, lowest: float, most: int
+) -> tuple[np.ndarray, np.ndarray]:
     corner, (width, height) = -BORDER * level.step, level.size
     rows, strips = STRIP_SAMPLES // width // FIELD_STEP * FIELD_STEP, []
     for top in range(0, height - FIELD + 1, rows):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from eventface.damage import DamageLog
-from eventface.dataset import Item, labelled_frames
-from eventface.events.arrays import Size
-from eventface.labels import transform_faces
-from eventface.sources.pictures import BAR_GREY, letterbox, read_photo, scale_to_fit
+from eventface.core.damage import DamageLog
+from eventface.core.events import Size
+from eventface.datasets.items import Item, labelled_frames
+from eventface.formats.labels import transform_faces
+from eventface.formats.pictures import BAR_GREY, letterbox, read_photo, scale_to_fit
 
 PHOTO_FRAME_US = 20_000
 PHOTO_DURATION_US = 3_000_000

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
-from eventface.events.arrays import Events
-from eventface.settings import SensorSettings
+from eventface.core.events import Events
+from eventface.core.settings import SensorSettings
 from eventface.simulation.footage import Shot
 from eventface.simulation.sensor import LOG_BRIGHTNESS, Sensor
 

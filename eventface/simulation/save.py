@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
-from eventface.damage import DamageLog
-from eventface.dataset import footage_item
-from eventface.errors import UsageError
-from eventface.events.arrays import Events, check_size
-from eventface.labels import labels_path_for, write_labels
-from eventface.outputs import check_outputs, naming, whole_file
-from eventface.results import Frame
-from eventface.settings import SensorSettings
+from eventface.core.damage import DamageLog
+from eventface.core.errors import UsageError
+from eventface.core.events import Events, check_size
+from eventface.core.results import Frame
+from eventface.core.settings import SensorSettings
+from eventface.datasets.items import footage_item
+from eventface.formats.aedat4.reader import SIMULATED_CAMERA
+from eventface.formats.aedat4.writer import Aedat4Writer
+from eventface.formats.labels import labels_path_for, write_labels
+from eventface.formats.outputs import check_outputs, naming, whole_file
 from eventface.simulation.footage import PHOTO_DURATION_US, Shot, open_item
 from eventface.simulation.record import film
-from eventface.sinks.aedat4 import Aedat4Writer
-from eventface.sources.aedat4 import SIMULATED_CAMERA
 
 # A DAVIS gives up to 40 frames a second.
 SHORTEST_FRAME_US = 25_000

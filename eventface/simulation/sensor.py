@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from eventface.events.arrays import Events, join
-from eventface.jit import kernel
-from eventface.settings import SensorSettings
+from eventface.compute.jit import kernel
+from eventface.core.events import Events, join
+from eventface.core.settings import SensorSettings
 
 # Dark current, relative to white: the response turns linear below it.
 DARK = 0.01

@@ -6,10 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from eventface.errors import UsageError
-from eventface.events.arrays import Size
-from eventface.outputs import StreamedFile, naming
-from eventface.results import Result
+from eventface.core.errors import UsageError
+from eventface.core.events import Size
+from eventface.core.results import Result
+from eventface.formats.outputs import StreamedFile, naming
 
 # Modules are named, not imported: the video libraries take longer to load than a short replay.
 _SINKS = {

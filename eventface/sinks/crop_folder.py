@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from eventface.errors import EventfaceError
-from eventface.outputs import naming
+from eventface.core.errors import EventfaceError
+from eventface.formats.outputs import naming
 
 RECEIPT = ".eventface-crops"
 """Lists the files that were written here. No other is ever removed."""

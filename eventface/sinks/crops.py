@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from eventface.frames.search import Pyramid
-from eventface.outputs import naming
-from eventface.results import Face, Result
+from eventface.core.images import Pyramid
+from eventface.core.results import Face, Result
+from eventface.formats.outputs import naming
 from eventface.sinks.crop_folder import CropFolder
 from eventface.sinks.movie import Movie
 from eventface.tracking.track import HIDDEN_US

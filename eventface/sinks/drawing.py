@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from eventface.results import Face
+from eventface.core.results import Face
 
 # Okabe and Ito's palette, which colour-blind people can tell apart. RGB.
 COLOURS = ((240, 228, 66), (86, 180, 233), (230, 159, 0), (0, 200, 140), (204, 121, 167))

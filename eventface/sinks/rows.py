@@ -2,8 +2,8 @@
 
 from typing import BinaryIO
 
-from eventface.outputs import print_output
-from eventface.results import Face, Result
+from eventface.core.results import Face, Result
+from eventface.formats.outputs import print_output
 
 
 class _LineSink:

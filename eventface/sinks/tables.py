@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from eventface.labels import RESULTS_MARK
-from eventface.results import Result
+from eventface.core.results import Result
+from eventface.formats.labels import RESULTS_MARK
 from eventface.sinks import Scene
 
 BBOX_DTYPE = np.dtype(

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from eventface.results import Result
+from eventface.core.results import Result
 from eventface.sinks import Scene
 from eventface.sinks.drawing import annotate
 from eventface.sinks.movie import Movie

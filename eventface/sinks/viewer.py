@@ -8,16 +8,16 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import cv2
 from aiohttp import web
 
-from eventface.errors import EventfaceError
-from eventface.pipeline import Detection
-from eventface.results import Result
-from eventface.sources.tones import eight_bit
+from eventface.core.errors import EventfaceError
+from eventface.core.results import Frame, Result, Statistics
+from eventface.formats.tones import eight_bit
+from eventface.sources import Origin
 
 HOST = "127.0.0.1"
 _LOCAL_NAMES = {"localhost", "127.0.0.1", "::1"}
@@ -46,9 +46,19 @@ async def _only_local(request: web.Request, handler: Callable[[Any], Awaitable[A
     return response
 
 
+class Watched(Protocol):
+    """What the page shows of a run, beside its results."""
+
+    source: Origin
+    statistics: Statistics
+
+    @property
+    def latest_frame(self) -> Frame | None: ...
+
+
 class Viewer:
-    def __init__(self, detection: Detection, port: int) -> None:
-        self._detection = detection
+    def __init__(self, run: Watched, port: int) -> None:
+        self._run = run
         self._newest: dict[str, Result] = {}
         self._rate, self._counted = 0.0, (time.monotonic(), 0)
         try:
@@ -89,7 +99,7 @@ class Viewer:
         return web.FileResponse(_PAGE / "index.html")
 
     async def _state(self, request: web.Request) -> web.Response:
-        source, statistics = self._detection.source, self._detection.statistics
+        source, statistics = self._run.source, self._run.statistics
         now, (then, events) = time.monotonic(), self._counted
         if now - then >= _RATE_SPAN_S:
             self._rate, self._counted = (
@@ -100,7 +110,7 @@ class Viewer:
             branch: _view(result.picture, result.faces)
             for branch, result in dict(self._newest).items()
         }
-        if "frames" not in views and (frame := self._detection.branches.latest_frame):
+        if "frames" not in views and (frame := self._run.latest_frame):
             views["frames"] = _view(frame.image, ())
         facts = {"source": source.name + " (simulated)" * source.simulated, "rate": self._rate}
         return web.json_response(facts | dataclasses.asdict(statistics) | {"views": views})

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from eventface.errors import EventfaceError, NotEventsError
-from eventface.outputs import naming
-from eventface.settings import Settings
-from eventface.sources import RECORDING_SUFFIXES, ROS_SUFFIXES, read_header, signed_format
+from eventface.core.errors import EventfaceError, NotEventsError
+from eventface.core.settings import Settings
+from eventface.formats import RECORDING_SUFFIXES, ROS_SUFFIXES, read_header, signed_format
+from eventface.formats.outputs import naming
 
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt"}
 # Files with these extensions hold many things other than events.

@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from eventface.damage import DamageLog
-from eventface.errors import EventfaceError
-from eventface.events.arrays import Events, Size
-from eventface.outputs import naming
-from eventface.results import Frame
-from eventface.settings import Settings
-from eventface.sources import RECORDING_SUFFIXES, Source, open_source
-from eventface.sources.pictures import PHOTO_SUFFIXES, letterbox, read_photo
-from eventface.sources.video import read_video
+from eventface.core.damage import DamageLog
+from eventface.core.errors import EventfaceError
+from eventface.core.events import Events, Size
+from eventface.core.results import Frame
+from eventface.core.settings import Settings
+from eventface.formats import RECORDING_SUFFIXES
+from eventface.formats.outputs import naming
+from eventface.formats.pictures import PHOTO_SUFFIXES, letterbox, read_photo
+from eventface.formats.video import read_video
+from eventface.sources import Source, open_source
 
 PHOTO_PERIOD_US = 40_000
 

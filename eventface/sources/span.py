@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from eventface.events.arrays import Events, select
-from eventface.events.clock import Timeline
-from eventface.results import Frame, Part
-from eventface.settings import Settings
+from eventface.core.clock import Timeline
+from eventface.core.events import Events, select
+from eventface.core.results import Frame, Part
+from eventface.core.settings import Settings
 from eventface.sources import Source
 
 

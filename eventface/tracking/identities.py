@@ -3,8 +3,8 @@
 import itertools
 from dataclasses import replace
 
-from eventface.detection.boxes import iou
-from eventface.results import Face, Result
+from eventface.compute.boxes import iou
+from eventface.core.results import Face, Result
 
 SAME_FACE_IOU = 0.3
 # A face of the other branch says who is in a place for this long: more than the longest window.

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from eventface.detection.boxes import covered, iou
+from eventface.compute.boxes import covered, iou
+from eventface.core.events import Size
+from eventface.core.results import Face
 from eventface.detection.finder import Judged
-from eventface.events.arrays import Size
-from eventface.results import Face
 from eventface.tracking.track import NEUTRAL, Track
 
 WORTH_TRACKING = -1.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eventface.tracking.follower import Follower
+from eventface.detection.follower import Follower
 
 # Evidence is the sum of the log-odds above NEUTRAL. A look counts in full only if this much time
 # has passed and this many events per pixel have come: the same surface twice proves nothing.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from eventface.detection.boxes import NO_BOXES, iou
+from eventface.compute.boxes import NO_BOXES, iou
+from eventface.core.results import Face
 from eventface.detection.finder import Finder
+from eventface.detection.follower import Follower, follower_transform
 from eventface.events.surface import Surface
-from eventface.results import Face
-from eventface.tracking.follower import Follower, follower_transform
 from eventface.tracking.roster import Roster
 from eventface.tracking.track import NEUTRAL, STILL_A_FACE, SURE, Track
 

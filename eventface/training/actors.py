@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from eventface.jit import kernel
+from eventface.compute.jit import kernel
 from eventface.simulation.sensor import LOG_BRIGHTNESS
 from eventface.training.heads import ALPHA, BODY, DEPTH, GREY, HEAD, JAW, LID
 

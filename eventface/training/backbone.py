@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from eventface.detection.boxes import places_of
-from eventface.detection.layers import Layer, spread_back, transpose_filters
+from eventface.compute.boxes import places_of
+from eventface.compute.layers import Layer, spread_back, transpose_filters
+from eventface.compute.network import Trace, forward, unpool
+from eventface.compute.simd import LANES
+from eventface.core.images import Pyramid
 from eventface.frames import search
 from eventface.frames.backbone import (
     FINDER_FORM,
@@ -17,8 +20,6 @@ from eventface.frames.backbone import (
     assemble,
     local_contrast,
 )
-from eventface.frames.network import Trace, forward, unpool
-from eventface.simd import LANES
 from eventface.simulation.sensor import DISPLAY_GAMMA
 from eventface.training import joint, mining
 from eventface.training.actors import log_uniform
@@ -61,7 +62,7 @@ class BackboneNetwork:
 
     def patch(self, picture: Picture, place: np.ndarray, mirrored: bool) -> np.ndarray:
         side, (x, y, size) = FINDER_FORM[1], place
-        grey = search.Pyramid(picture.image).around(x, y, size / search.FIELD_FACE, side)
+        grey = Pyramid(picture.image).around(x, y, size / search.FIELD_FACE, side)
         inner = slice((side - search.FIELD) // 2, (side + search.FIELD) // 2)
         return local_contrast(grey)[inner, inner][:, :: -1 if mirrored else 1]
 
@@ -116,7 +117,7 @@ def train_backbone(
         return mining.random_places(picture.image.shape, RANDOM_PLACES, rng)
 
     def by_search(picture: Picture, rng: np.random.Generator) -> np.ndarray:
-        pyramid, smallest = search.Pyramid(picture.image), rng.uniform(20, 30)
+        pyramid, smallest = Pyramid(picture.image), rng.uniform(20, 30)
         found = [
             search.search(network.backbone, pyramid, level, MINED_LOG_ODDS, PROPOSALS_PER_LEVEL)[1]
             for level in search.levels(picture.image.shape, smallest)

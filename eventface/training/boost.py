@@ -6,9 +6,10 @@ import numpy as np
 import scipy.linalg
 from scipy.special import expit
 
-from eventface.detection.boxes import places_of
+from eventface.compute.boxes import places_of
+from eventface.compute.layers import Layer
 from eventface.detection.cascade import Cascade
-from eventface.detection.layers import Layer
+from eventface.events.decay import Pyramid
 from eventface.events.features import (
     CHANNELS,
     FACE_CELLS,
@@ -17,7 +18,6 @@ from eventface.events.features import (
     as_floats,
     cell_features,
 )
-from eventface.events.memory import Pyramid
 from eventface.training import mining
 from eventface.training.gradients import descend
 from eventface.training.snapshots import Snapshot

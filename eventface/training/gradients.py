@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.detection.layers import (
+from eventface.compute.jit import kernel
+from eventface.compute.layers import (
     Layer,
     spread_back,
     transpose_filters,
     window_offsets,
 )
-from eventface.detection.product import add_product
-from eventface.jit import kernel
+from eventface.compute.product import add_product
 
 MOMENTUM = 0.92
 WEIGHT_DECAY = 0.03

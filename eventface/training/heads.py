@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from eventface.jit import kernel, subkernel
+from eventface.compute.jit import kernel, subkernel
 from eventface.training.library import PORTRAIT_FACE, Portrait
 
 # The last axis of a sprite: grey level, opacity, and how far each pixel follows a turn of the

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.special import expit
 
-from eventface import simd
-from eventface.detection.boxes import boxes_of, iou, places_of
+from eventface.compute import simd
+from eventface.compute.boxes import boxes_of, iou, places_of
+from eventface.compute.layers import Layer, activations, decode_boxes, encode_boxes
+from eventface.compute.simd import LANES
 from eventface.detection.cascade import Cascade
-from eventface.detection.layers import Layer, activations, decode_boxes, encode_boxes
-from eventface.simd import LANES
 from eventface.training import mining
 from eventface.training.gradients import backpropagate, descend
 from eventface.training.snapshots import Snapshot

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 import cv2
 import numpy as np
 
-from eventface.dataset import Item, labelled_frames
-from eventface.labels import no_faces, transform_faces
-from eventface.progress import Progress, silent
-from eventface.sources.pictures import read_photo
+from eventface.core.progress import Progress, silent
+from eventface.datasets.items import Item, labelled_frames
+from eventface.formats.labels import no_faces, transform_faces
+from eventface.formats.pictures import read_photo
 
 PORTRAIT_FACE = 72
 PORTRAIT_SIZE, PORTRAIT_CENTRE = (192, 208), (96, 76)

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from eventface.detection.boxes import boxes_of, iou_matrix, places_of
+from eventface.compute.boxes import boxes_of, iou_matrix, places_of
 from eventface.detection.cascade import Cascade
 from eventface.detection.scan import SCALE_STEP, Scanner, best_places, face_sizes
 from eventface.events.counts import TILE
-from eventface.events.memory import UNSIGNED, Pyramid
+from eventface.events.decay import UNSIGNED, Pyramid
 
 # A place that overlaps a face less than this is background. Between the two, it is neither.
 BACKGROUND_IOU, FACE_IOU = 0.27, 0.45

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.detection.boxes import places_of
-from eventface.detection.fft import Transform
-from eventface.detection.kcf import LinearFilter
+from eventface.compute.boxes import places_of
+from eventface.compute.fft import Transform
+from eventface.compute.kcf import LinearFilter
+from eventface.core.errors import EventfaceError
+from eventface.core.settings import Settings
 from eventface.detection.paper import SIDE, PaperFilters, count_patches, peak_responses
-from eventface.errors import EventfaceError
 from eventface.evaluation.takes import Take
 from eventface.events.surface import Surface
-from eventface.settings import Settings
 from eventface.training import mining
 from eventface.training.boost import distribution, vote
 from eventface.training.recordings import active_points, labelled_windows

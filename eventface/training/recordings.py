@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eventface.evaluation.label_times import by_window
+from eventface.core.settings import Settings
+from eventface.datasets.label_times import by_window
 from eventface.evaluation.takes import Take
 from eventface.events.counts import TILE
 from eventface.events.surface import Surface
-from eventface.labels import no_faces
-from eventface.settings import Settings
+from eventface.formats.labels import no_faces
 from eventface.training.snapshots import Snapshot
 
 # Surfaces closer in time than this are near copies.

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from eventface.events.counts import TILE
-from eventface.labels import FACE_VALUES, no_faces, transform_faces
+from eventface.formats.labels import FACE_VALUES, no_faces, transform_faces
 from eventface.training import actors, props
 from eventface.training.actors import Actor, log_uniform, placements, tone_curve, wiggles
 from eventface.training.heads import make_puppet

@@ -6,13 +6,13 @@ from typing import Self
 import cv2
 import numpy as np
 
+from eventface.compute.jit import kernel
+from eventface.core.settings import SensorSettings
 from eventface.events.counts import TILE
-from eventface.events.memory import CLIP, PLANES, UNSIGNED, Pyramid, still
+from eventface.events.decay import CLIP, PLANES, UNSIGNED, Pyramid, still
 from eventface.events.patches import FACE_SHARE, mirror, patches
 from eventface.events.regions import tile_span
 from eventface.events.surface import Surface
-from eventface.jit import kernel
-from eventface.settings import SensorSettings
 from eventface.simulation.sensor import Sensor
 from eventface.training.actors import log_uniform
 from eventface.training.library import Library

@@ -9,19 +9,19 @@ from typing import cast
 
 import numpy as np
 
-from eventface.dataset import Item, Paths, find_items
-from eventface.detection.layers import Layer
+from eventface.compute.layers import Layer
+from eventface.core.errors import EventfaceError
+from eventface.core.progress import Progress, silent
+from eventface.core.settings import SensorSettings, Settings, TrainingSettings
+from eventface.datasets.items import Item, Paths, find_items
 from eventface.detection.model import Model, load_model
 from eventface.detection.paper import PaperFilters
-from eventface.errors import EventfaceError
 from eventface.evaluation.evaluate import Evaluation, evaluate_items
 from eventface.evaluation.takes import in_memory, take_of_item
-from eventface.events.memory import PLANES
+from eventface.events.decay import PLANES
 from eventface.events.patches import PATCH, SCREEN_PATCH
+from eventface.formats.outputs import check_outputs, whole_file
 from eventface.frames.backbone import Backbone
-from eventface.outputs import check_outputs, whole_file
-from eventface.progress import Progress, silent
-from eventface.settings import SensorSettings, Settings, TrainingSettings
 from eventface.training import joint, paper
 from eventface.training.backbone import train_backbone
 from eventface.training.boost import train_cascade

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from eventface.progress import Progress
+from eventface.core.progress import Progress
 
 Outcome = TypeVar("Outcome")
 _MOST_THREADS = 8

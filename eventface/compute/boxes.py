@@ -1,0 +1,83 @@
+"""Boxes (x, y, w, h), places (centre x, centre y, size), and their overlaps."""
+
+import numpy as np
+
+from eventface.compute.jit import kernel, subkernel
+
+FACE_ASPECT = 0.75
+"""Width over height of an upright face, forehead to chin."""
+NO_BOXES = np.empty((0, 4))
+# Two boxes are one place at this IoU, and a box is part of another with this share inside it.
+SAME_PLACE_IOU, PART_SHARE = 0.4, 0.6
+
+
+@subkernel
+def places_of(boxes: np.ndarray) -> np.ndarray:
+    places = np.empty((len(boxes), 3))
+    for i in range(len(boxes)):
+        x, y, w, h = boxes[i]
+        places[i, 0], places[i, 1] = x + w / 2, y + h / 2
+        places[i, 2] = np.sqrt(w * h / FACE_ASPECT)
+    return places
+
+
+@kernel
+def boxes_of(places: np.ndarray) -> np.ndarray:
+    boxes = np.empty((len(places), 4))
+    for i in range(len(places)):
+        w, h = places[i, 2] * FACE_ASPECT, places[i, 2]
+        boxes[i, 0], boxes[i, 1] = places[i, 0] - w / 2, places[i, 1] - h / 2
+        boxes[i, 2], boxes[i, 3] = w, h
+    return boxes
+
+
+@subkernel
+def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
+    w = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0])
+    h = min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
+    return max(w, 0.0) * max(h, 0.0)
+
+
+@subkernel
+def iou(a: np.ndarray, b: np.ndarray) -> float:
+    shared = _shared_area(a, b)
+    return shared / (a[2] * a[3] + b[2] * b[3] - shared)
+
+
+@kernel
+def covered(a: np.ndarray, b: np.ndarray) -> float:
+    """The share of the smaller box that lies inside the other."""
+    return _shared_area(a, b) / min(a[2] * a[3], b[2] * b[3])
+
+
+@kernel
+def iou_matrix(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    out = np.empty((len(first), len(second)))
+    for i in range(len(first)):
+        for j in range(len(second)):
+            out[i, j] = iou(first[i], second[j])
+    return out
+
+
+@subkernel
+def best_new(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    lowest: float,
+    most: int,
+    known: np.ndarray,
+    same_iou: float,
+) -> np.ndarray:
+    """Indices of up to `most` distinct boxes, best first, that are no part of a `known` one."""
+    left, kept, count = scores.copy(), np.empty(most, np.int64), 0
+    while count < most and len(left) and left.max() > lowest:
+        best = left.argmax()
+        box, left[best], is_new = boxes[best], lowest, True
+        for i in range(len(known)):
+            is_new &= _shared_area(box, known[i]) <= PART_SHARE * box[2] * box[3]
+            is_new &= iou(box, known[i]) <= same_iou
+        for i in range(count):
+            is_new &= iou(box, boxes[kept[i]]) <= same_iou
+        kept[count] = best
+        count += is_new
+    return kept[:count]

@@ -1,0 +1,1 @@
+"""Labelled files, for simulating, evaluating and training."""

@@ -1,0 +1,1 @@
+"""iniVation's .aedat4, read and written."""

@@ -1,1 +1,0 @@
-"""Running against the wall clock: cameras, network streams and paced replay."""
