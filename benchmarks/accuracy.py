@@ -10,8 +10,14 @@ from benchmarks.contenders import EVERYTHING, run_alone, run_eventface, run_trac
 from benchmarks.peers import viola_jones_peer, yunet_peer
 from eventface import SensorSettings, Settings
 from eventface.datasets.items import Item, find_items
-from eventface.evaluation.metrics import Figures, measure
-from eventface.evaluation.takes import Run, Take, in_memory, take_of_footage, take_of_item
+from eventface.evaluation.metrics import Metrics, measure
+from eventface.evaluation.sequences import (
+    LabelledSequence,
+    SequenceResult,
+    in_memory,
+    sequence_of_footage,
+    sequence_of_item,
+)
 
 OURS = "eventface"
 MIN_SCORE = Settings().min_score
@@ -29,26 +35,26 @@ SENSORS = {
     "640x480": {"size": "640x480"},
     "1280x720": {"size": "1280x720"},
 }
-Maker = Callable[[], Take]
+Maker = Callable[[], LabelledSequence]
 
 
-def _contest(make: Maker, *, whole: bool) -> dict[str, Run]:
-    take = in_memory(make())
-    runs = {OURS: run_eventface(take)}
+def _contest(make: Maker, *, whole: bool) -> dict[str, SequenceResult]:
+    sequence = in_memory(make())
+    runs = {OURS: run_eventface(sequence)}
     for variant in "ns":
         peer = yunet_peer(variant)
-        runs[f"YuNet {variant} + tracker"] = run_tracked(take, peer)
-        if not take.face_free:
-            runs[f"YuNet {variant}"] = run_alone(take, peer)
-    if whole and not take.face_free:
-        runs["Viola-Jones"] = run_alone(take, viola_jones_peer())
+        runs[f"YuNet {variant} + tracker"] = run_tracked(sequence, peer)
+        if not sequence.face_free:
+            runs[f"YuNet {variant}"] = run_alone(sequence, peer)
+    if whole and not sequence.face_free:
+        runs["Viola-Jones"] = run_alone(sequence, viola_jones_peer())
         for ms in WINDOWS_MS:
             settings = EVERYTHING.model_copy(update={"window_us": ms * 1000})
-            runs[f"{OURS}, {ms} ms windows"] = run_eventface(take, settings)
+            runs[f"{OURS}, {ms} ms windows"] = run_eventface(sequence, settings)
     return runs
 
 
-def _compare(makers: list[Maker], *, whole: bool = False) -> dict[str, Figures]:
+def _compare(makers: list[Maker], *, whole: bool = False) -> dict[str, Metrics]:
     outcomes = in_parallel(partial(_contest, whole=whole), makers)
     names = dict.fromkeys(name for outcome in sorted(outcomes, key=len)[::-1] for name in outcome)
     figures = {name: measure([o[name] for o in outcomes if name in o], MIN_SCORE) for name in names}
@@ -59,7 +65,7 @@ def _compare(makers: list[Maker], *, whole: bool = False) -> dict[str, Figures]:
     }
 
 
-def _report(title: str, figures: dict[str, Figures]) -> None:
+def _report(title: str, figures: dict[str, Metrics]) -> None:
     header = (
         "",
         "AP50",
@@ -91,12 +97,14 @@ def _report(title: str, figures: dict[str, Figures]) -> None:
     )
 
 
-def _best_peer(figures: dict[str, Figures]) -> float:
+def _best_peer(figures: dict[str, Metrics]) -> float:
     return max(f.ap50 or 0 for name, f in figures.items() if OURS not in name)
 
 
-def evaluation_set() -> Figures:
-    makers = [partial(take_of_item, item, SensorSettings()) for item in find_items([DATA / "eval"])]
+def evaluation_set() -> Metrics:
+    makers = [
+        partial(sequence_of_item, item, SensorSettings()) for item in find_items([DATA / "eval"])
+    ]
     figures = _compare(makers, whole=True)
     _report("Simulated at 346x260", figures)
     ours = figures[OURS]
@@ -110,8 +118,10 @@ def evaluation_set() -> Figures:
     return ours
 
 
-def real_recordings() -> Figures:
-    makers = [partial(take_of_item, item, SensorSettings()) for item in find_items([DATA / "real"])]
+def real_recordings() -> Metrics:
+    makers = [
+        partial(sequence_of_item, item, SensorSettings()) for item in find_items([DATA / "real"])
+    ]
     figures = _compare(makers, whole=True)
     _report(f"Real, {len(makers)} recordings", figures)
     ours = figures[OURS]
@@ -120,15 +130,15 @@ def real_recordings() -> Figures:
     return ours
 
 
-def _scene(kind: str, item: Item, sensor: SensorSettings) -> Take:
+def _scene(kind: str, item: Item, sensor: SensorSettings) -> LabelledSequence:
     change = {"moving camera": scenes.with_moving_camera, "stops for 10 s": scenes.with_stop}
     shots = list(change.get(kind, iter)(scenes.excerpt(item, sensor.size, EXCERPT_SECONDS)))
-    return take_of_footage(item.path.name, lambda: shots, sensor, face_free=False)
+    return sequence_of_footage(item.path.name, lambda: shots, sensor, face_free=False)
 
 
-def _crowd(people: list[Item], backdrop: Item, seed: int) -> Take:
+def _crowd(people: list[Item], backdrop: Item, seed: int) -> LabelledSequence:
     shots = partial(scenes.crowd, people, backdrop, SensorSettings().size, 6.0, seed)
-    return take_of_footage(f"crowd {seed}", shots, SensorSettings(), face_free=False)
+    return sequence_of_footage(f"crowd {seed}", shots, SensorSettings(), face_free=False)
 
 
 def harder_scenes() -> None:

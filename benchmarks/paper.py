@@ -9,10 +9,10 @@ from benchmarks.common import DATA, chosen_parts, in_parallel, print_table
 from benchmarks.peers import ViolaJones
 from eventface import SensorSettings
 from eventface.datasets.items import Item, find_items
-from eventface.detection.judge import LastStage
 from eventface.detection.model import load_model
-from eventface.detection.paper import PaperJudge, count_patches
-from eventface.evaluation.takes import in_memory, take_of_item
+from eventface.detection.paper import PaperVerifier, count_patches
+from eventface.detection.verify import MirroredVerifier
+from eventface.evaluation.sequences import in_memory, sequence_of_item
 from eventface.events.decay import still
 from eventface.events.patches import patches
 from eventface.training import paper
@@ -31,13 +31,15 @@ class Clip(NamedTuple):
 
 
 def _cut(item: Item) -> Clip:
-    clip, judge, viola_jones = Clip([], [], []), LastStage(load_model().last_stage), ViolaJones()
-    take = in_memory(take_of_item(item, SensorSettings()))
-    for surface, places, is_face in paper.labelled_places(take, np.random.default_rng(0)):
-        clip.samples.extend(map(paper.Sample, is_face, count_patches(surface, places)))
-        clip.default_right.extend((judge(surface, places)[0] > 0) == is_face)
+    clip, judge, viola_jones = Clip([], [], []), MirroredVerifier(load_model().stage3), ViolaJones()
+    sequence = in_memory(sequence_of_item(item, SensorSettings()))
+    for surface, candidates, is_face in paper.labelled_candidates(
+        sequence, np.random.default_rng(0)
+    ):
+        clip.samples.extend(map(paper.Sample, is_face, count_patches(surface, candidates)))
+        clip.default_right.extend((judge(surface, candidates)[0] > 0) == is_face)
         for patch, truth in zip(
-            patches(still(surface.count_matrix), places, 48, 2 / 3), is_face, strict=True
+            patches(still(surface.count_matrix), candidates, 48, 2 / 3), is_face, strict=True
         ):
             picture = 255 - np.clip(patch[..., 0] * 50, 0, 255).astype(np.uint8)
             clip.viola_jones_right.append(bool(len(viola_jones(picture)[0])) == truth)
@@ -46,7 +48,7 @@ def _cut(item: Item) -> Clip:
 
 def _accuracies(filters: paper.PaperFilters, clips: Sequence[Clip]) -> list[float]:
     samples = [sample for clip in clips for sample in clip.samples[::TESTED_EVERY]]
-    sums = PaperJudge(filters).running_sums(np.array([sample.patch for sample in samples]))
+    sums = PaperVerifier(filters).running_sums(np.array([sample.patch for sample in samples]))
     right = (sums > 0) == np.array([sample.is_face for sample in samples])[:, None]
     others = [
         np.mean([answer for clip in clips for answer in clip[column][::TESTED_EVERY]])

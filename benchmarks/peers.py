@@ -111,7 +111,7 @@ def _as_bgr(image: np.ndarray) -> np.ndarray:
 
 
 class Peer:
-    """One detector on one take. It serves as a Finder too, to run behind our tracker."""
+    """One detector on one sequence. It serves as a Finder too, to run behind our tracker."""
 
     # What a look that finds nothing tells the tracker, and how near a box must be to count.
     NOTHING, NEAR_IOU = -6.0, 0.25

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import covered
+from eventface.compute.boxes import intersection_over_minimum
 from eventface.core.events import Size
 from eventface.datasets.items import Item
 from eventface.formats.labels import FACE_VALUES, transform_faces
@@ -112,8 +112,8 @@ def _visible(faces: np.ndarray, size: Size) -> np.ndarray | None:
             box + np.array([-0.25, -0.3, 0.5, 1.3]) * np.tile(box[2:], 2)
             for box in faces[index + 1 :, :4]
         ]
-        hidden = max((covered(face, box) for box in in_front), default=0)
-        shares.append(min(covered(face, np.array([0.0, 0, *size])), 1 - hidden))
+        hidden = max((intersection_over_minimum(face, box) for box in in_front), default=0)
+        shares.append(min(intersection_over_minimum(face, np.array([0.0, 0, *size])), 1 - hidden))
     if any(ABSENT <= share < PRESENT for share in shares):
         return None
     return faces[np.array(shares) >= PRESENT]

@@ -6,7 +6,7 @@ from benchmarks.common import DATA, chosen_parts, print_table
 from eventface import SensorSettings
 from eventface.core.events import join
 from eventface.datasets.items import Item, find_items
-from eventface.evaluation.takes import take_of_item
+from eventface.evaluation.sequences import sequence_of_item
 from eventface.events.summary import summarise
 from eventface.sources.in_memory import MemorySource
 
@@ -14,14 +14,14 @@ CLIP_STEP = 4
 
 
 def rates(item: Item) -> list[float]:
-    take = take_of_item(item, SensorSettings())
-    events = join(take.play())
-    summary, on_face = summarise(MemorySource(take.name, take.size, events)), np.nan
-    if take.labels:
-        x, y, w, h = np.median([faces[0, :4] for faces in take.labels.values()], axis=0)
+    sequence = sequence_of_item(item, SensorSettings())
+    events = join(sequence.play())
+    summary, on_face = summarise(MemorySource(sequence.name, sequence.size, events)), np.nan
+    if sequence.labels:
+        x, y, w, h = np.median([faces[0, :4] for faces in sequence.labels.values()], axis=0)
         inside = (abs(events.x - x - w / 2) < w / 2) & (abs(events.y - y - h / 2) < h / 2)
         on_face = inside.sum() / (w * h) / summary.seconds
-    pixels = take.size[0] * take.size[1]
+    pixels = sequence.size[0] * sequence.size[1]
     return [
         summary.events_per_second / pixels,
         on_face,

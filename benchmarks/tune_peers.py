@@ -9,7 +9,7 @@ from benchmarks.contenders import run_alone, run_tracked
 from eventface import SensorSettings
 from eventface.datasets.items import Item, find_items
 from eventface.evaluation.metrics import measure
-from eventface.evaluation.takes import Run, in_memory, take_of_item
+from eventface.evaluation.sequences import SequenceResult, in_memory, sequence_of_item
 
 # Every few labels of a clip are enough to rank the settings.
 LABEL_STEP = 12
@@ -24,25 +24,29 @@ def _detector(name: str) -> peers.ViolaJones | peers.YuNetOnOnnxRuntime:
     return peers.ViolaJones() if name == "viola-jones" else peers.fast_yunet(name)
 
 
-def _try_renderings(name: str, item: Item) -> list[Run]:
-    take, detector = in_memory(take_of_item(item, SensorSettings())), _detector(name)
+def _try_renderings(name: str, item: Item) -> list[SequenceResult]:
+    sequence, detector = in_memory(sequence_of_item(item, SensorSettings())), _detector(name)
     step = LABEL_STEP * (3 if name == "viola-jones" else 1)
-    for t_us in set(take.labels) - set(sorted(take.labels)[5::step]):
-        del take.labels[t_us]
-    return [run_alone(take, peers.Peer(detector, rendering)) for rendering in RENDERINGS]
+    for t_us in set(sequence.labels) - set(sorted(sequence.labels)[5::step]):
+        del sequence.labels[t_us]
+    return [run_alone(sequence, peers.Peer(detector, rendering)) for rendering in RENDERINGS]
 
 
-def _try_scales(name: str, rendering: peers.Rendering, item: Item) -> list[Run]:
-    take, detector, cache = in_memory(take_of_item(item, SensorSettings())), _detector(name), {}
+def _try_scales(name: str, rendering: peers.Rendering, item: Item) -> list[SequenceResult]:
+    sequence, detector, cache = (
+        in_memory(sequence_of_item(item, SensorSettings())),
+        _detector(name),
+        {},
+    )
     runs = []
     for scale in SCALES:
         peer = peers.Peer(detector, rendering, *scale)
         peer.cache = cache
-        runs.append(run_tracked(take, peer))
+        runs.append(run_tracked(sequence, peer))
     return runs
 
 
-def _best(choices: list, runs_by_item: list[list[Run]]) -> int:
+def _best(choices: list, runs_by_item: list[list[SequenceResult]]) -> int:
     scores = [measure(runs, 0.5).ap50 or 0 for runs in zip(*runs_by_item, strict=True)]
     best = scores.index(max(scores))
     print(

@@ -117,11 +117,11 @@ def write_labelled_video(path, shots):
     return write_video(path, [shot.image for shot in shots], round(1e6 / shots[1].t_us))
 
 
-def detect_all(detection):
+def detect_all(run):
     """Every result, and the message of any damage."""
     results = []
     try:
-        results.extend(detection)
+        results.extend(run)
     except DamagedInputError as error:
         return results, str(error)
     return results, ""

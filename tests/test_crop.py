@@ -233,17 +233,17 @@ def test_live_events_never_wait_for_a_frame(monkeypatch, recording, fault):
         assert released.wait(30)
         return []
 
-    detection = eventface.detect(recording, realtime=True).open()
-    monkeypatch.setattr(detection.branches.cropper, "update", update)
+    run = eventface.detect(recording, realtime=True).open()
+    monkeypatch.setattr(run.branches.cropper, "update", update)
     began = time.monotonic()
     reported = pytest.raises(DamagedInputError, match=r"frame branch failed.*a broken frame")
     with reported if fault == "broken" else contextlib.nullcontext():
-        for result in detection:
+        for result in run:
             if result.t_us >= 1_000_000:
                 released.set()
     assert result.t_us >= 1_200_000
     assert time.monotonic() - began < 20
-    assert detection.statistics.dropped_frames >= 15
+    assert run.statistics.dropped_frames >= 15
 
 
 def test_a_backbone_can_be_trained(tmp_path, shots):

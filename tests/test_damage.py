@@ -137,10 +137,10 @@ def test_time_that_goes_back_or_leaps_is_reported(tmp_path, rng, step_us, cause)
     table = structured(random_events(rng, COUNT, SIZE, 200_000, 10**7))
     table["t"][COUNT // 2 :] += step_us
     np.save(tmp_path / "a.npy", table)
-    detection = eventface.detect(tmp_path / "a.npy")
+    run = eventface.detect(tmp_path / "a.npy")
     with pytest.raises(DamagedInputError, match=cause):
-        list(detection)
-    assert detection.statistics.events == COUNT
+        list(run)
+    assert run.statistics.events == COUNT
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory with an rlimit")

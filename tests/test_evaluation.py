@@ -9,7 +9,7 @@ from eventface import DEMO_RECORDING, EventfaceError
 from eventface.core.results import Face, Result
 from eventface.datasets.items import find_items
 from eventface.evaluation.metrics import measure
-from eventface.evaluation.takes import Take, pair_with_labels
+from eventface.evaluation.sequences import LabelledSequence, pair_with_labels
 from eventface.formats.labels import FACE_VALUES, labels_path_for, read_labels, write_labels
 
 WINDOW_US = 20_000
@@ -23,9 +23,9 @@ def faces(*boxes):
 
 def run_of(labels, found, windows=10):
     """`found` gives the faces of the nth window."""
-    take = Take("take", True, (346, 260), not labels, list, labels)
+    sequence = LabelledSequence("take", True, (346, 260), not labels, list, labels)
     results = [Result(n * WINDOW_US, tuple(found(n))) for n in range(1, windows + 1)]
-    return pair_with_labels(take, results, WINDOW_US)
+    return pair_with_labels(sequence, results, WINDOW_US)
 
 
 def test_labels_scored_against_themselves_give_exactly_1(rng):

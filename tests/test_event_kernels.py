@@ -129,7 +129,7 @@ def test_noise_is_measured_and_mostly_removed(rng, noise_hz):
 
 def test_memory_matches_plain_version_at_every_level(rng):
     shape, seconds, noise = (32, 40), 0.06, 0.01
-    pyramid, counts = decay.empty_pyramid(4, 5), Counts(shape[::-1])
+    fading, counts = decay.empty_surface(4, 5), Counts(shape[::-1])
     expected, (tiles, nearby) = np.zeros((*shape, 4)), np.empty((2, 4, 5), np.float32)
     for silent in (0, 2, 2, 0, 2, 1):
         counts.tiles[:] = rng.poisson(0.4, counts.tiles.shape)
@@ -147,37 +147,37 @@ def test_memory_matches_plain_version_at_every_level(rng):
         added = np.stack([net, abs(net), net, abs(net)], axis=2) / (1 + fade / 2)
         expected = np.clip(expected * np.exp(-fade) + added, -decay.CLIP, decay.CLIP)
         regions.activity_nearby(tiles, noise, nearby)
-        decay.remember(pyramid, counts.tiles, counts.touched, nearby, seconds)
+        decay.accumulate(fading, counts.tiles, counts.touched, nearby, seconds)
         assert not counts.tiles.any()
-    for level, planes in enumerate(pyramid.levels):
+    for level, planes in enumerate(fading.levels):
         side = 2**level
         means = expected.reshape(32 // side, side, 40 // side, side, 4).mean((1, 3))
         assert abs(planes[:, : 40 // side] - means).max() > 0.1
-        decay.settle(planes, pyramid.owed[level], (0, 4), (0, 5))
+        decay.apply_decay(planes, fading.pending[level], (0, 4), (0, 5))
         np.testing.assert_allclose(planes[:, : 40 // side], means, atol=1e-3)
 
 
 def surface_of(planes):
     """With these planes' signs as its only events."""
-    pyramid, counts = decay.empty_pyramid(6, 8), Counts((64, 48))
+    fading, counts = decay.empty_surface(6, 8), Counts((64, 48))
     by_tile = planes[..., 0].reshape(6, 8, 8, 8).swapaxes(1, 2)
     counts.tiles[:], counts.touched[:] = np.stack([by_tile < 0, by_tile > 0], 2), True
-    decay.remember(pyramid, counts.tiles, counts.touched, np.zeros((6, 8), np.float32), 0.0)
-    return pyramid
+    decay.accumulate(fading, counts.tiles, counts.touched, np.zeros((6, 8), np.float32), 0.0)
+    return fading
 
 
 @pytest.mark.parametrize("size", [20.0, 60.0, 120.0])
 def test_a_patch_is_the_same_from_any_level_and_however_late_it_fades(planes, size):
-    pyramid, place = (
+    fading, place = (
         surface_of(ndimage.gaussian_filter(planes, (3, 3, 0))),
         np.array([[30, 25, size]]),
     )
-    faded = pyramid.levels[0] * np.exp(-decay.FADE_PER_SECOND * np.float32(0.4))
-    pyramid.owed[:, decay.SECONDS] = 0.4
-    picture = decay.picture(pyramid, 64, 48).astype(int)
+    faded = fading.levels[0] * np.exp(-decay.FADE_PER_SECOND * np.float32(0.4))
+    fading.pending[:, decay.SECONDS] = 0.4
+    picture = decay.picture(fading, 64, 48).astype(int)
     assert abs(picture - decay.picture(decay.still(faded), 64, 48)).max() <= 1
     expected = patches(decay.still(faded), place, 32, 0.5)
-    error = patches(pyramid, place, 32, 0.5) - expected
+    error = patches(fading, place, 32, 0.5) - expected
     assert error.std() < 0.1 * expected.std()
 
 

@@ -10,10 +10,10 @@ from eventface.compute.fft import Transform
 from eventface.compute.integer_layer import IntegerLayer
 from eventface.compute.product import LARGEST_INPUT, add_product, in_pairs
 from eventface.detection import scan
-from eventface.detection.cascade import Cascade, paired_filters, score_places
+from eventface.detection.cascade import Cascade, paired_filters, score_candidates
 from eventface.detection.correlate import correlate, find_peaks
-from eventface.detection.judge import TWO_LOOKS_BONUS, UNSURE, Judge, LastStage
 from eventface.detection.model import load_model
+from eventface.detection.verify import TWO_LOOKS_BONUS, UNSURE, MirroredVerifier, Verifier
 from eventface.events import features as cells
 from eventface.events import patches as squares
 from eventface.events.decay import still
@@ -127,7 +127,9 @@ def test_soft_cascade_matches_plain_version(rng):
     margins, pitch = (running - cascade.floors).min(2), features[0].size
     found = find_peaks(np.pad(first, 1, constant_values=-99), wanted, -90.0, pitch)
     np.testing.assert_array_equal(np.divmod(found, pitch), np.nonzero(wanted & peaks))
-    corners, scores = score_places(features, found, *paired_filters(cascade.filters), *cascade[1:])
+    corners, scores = score_candidates(
+        features, found, *paired_filters(cascade.filters), *cascade[1:]
+    )
     passed = np.zeros_like(wanted)
     passed[np.divmod(corners, pitch)] = True
     clear = wanted & peaks & (abs(margins) > 0.02)
@@ -157,34 +159,34 @@ def test_a_layer_matches_plain_version_in_floats_and_in_integers(
 def test_the_shipped_layers_give_in_integers_what_they_learnt_in_floats(rng, demo_events):
     surface, model = Surface((346, 260), 20_000), load_model()
     list(surface.feed(demo_events))
-    places = rng.uniform((100, 60, 30), (250, 200, 130), (200, 3))
-    for stage, side in ((model.screen, squares.SCREEN_PATCH), (model.last_stage, squares.PATCH)):
-        log_odds, _ = Judge(stage, side)(surface, places)
-        cut = squares.patches(surface.pyramid, places, side, squares.FACE_SHARE)
+    candidates = rng.uniform((100, 60, 30), (250, 200, 130), (200, 3))
+    for stage, side in ((model.stage2, squares.STAGE2_PATCH), (model.stage3, squares.PATCH)):
+        log_odds, _ = Verifier(stage, side)(surface, candidates)
+        cut = squares.patches(surface.fading, candidates, side, squares.FACE_SHARE)
         expected = layers.activations(stage, cut)[-1][:, 0, 0, 0]
         assert expected.min() < 0 < expected.max()
         np.testing.assert_allclose(log_odds, expected, atol=0.1)
 
 
 def test_two_looks_give_a_mirror_image_the_mirrored_answer(rng, demo_events):
-    surface, stage = Surface((346, 260), 20_000), load_model().last_stage
+    surface, stage = Surface((346, 260), 20_000), load_model().stage3
     list(surface.feed(demo_events))
-    places = rng.uniform((100, 60, 30), (250, 200, 130), (300, 3))
-    cut = squares.patches(surface.pyramid, places, squares.PATCH, squares.FACE_SHARE)
+    candidates = rng.uniform((100, 60, 30), (250, 200, 130), (300, 3))
+    cut = squares.patches(surface.fading, candidates, squares.PATCH, squares.FACE_SHARE)
     images = (cut, cut[:, :, ::-1].copy())
-    once = np.array([Judge(stage, squares.PATCH).outputs(image)[:, 0] for image in images])
+    once = np.array([Verifier(stage, squares.PATCH).outputs(image)[:, 0] for image in images])
     both = ((once > UNSURE[0]) & (once < UNSURE[1])).all(0)
     assert both.sum() > 3
-    straight, mirrored = (LastStage(stage).outputs(image)[both, :5] for image in images)
+    straight, mirrored = (MirroredVerifier(stage).outputs(image)[both, :5] for image in images)
     np.testing.assert_allclose(straight, mirrored * (1, -1, 1, 1, 1), atol=1e-4)
     np.testing.assert_allclose(straight[:, 0], once.mean(0)[both] + TWO_LOOKS_BONUS, atol=1e-4)
 
 
 def test_boxes_survive_encoding(rng):
     wanted = rng.uniform(40, 60, (5, 4))
-    places = boxes.places_of(wanted) + rng.uniform(-5, 5, (5, 3))
-    outputs = np.column_stack([np.zeros(5), layers.encode_boxes(wanted, places)])
-    np.testing.assert_allclose(layers.decode_boxes(outputs, places), wanted)
+    candidates = boxes.candidates_of(wanted) + rng.uniform(-5, 5, (5, 3))
+    outputs = np.column_stack([np.zeros(5), layers.encode_boxes(wanted, candidates)])
+    np.testing.assert_allclose(layers.decode_boxes(outputs, candidates), wanted)
 
 
 def test_overlaps_and_suppression():
@@ -192,8 +194,8 @@ def test_overlaps_and_suppression():
     assert boxes.iou_matrix(found[:1], found)[0] == pytest.approx([1, 1 / 3, 0.16, 0])
     assert boxes.covered(found[0], found[2]) == 1
     scores = np.array([3.0, 4, 1, 2])
-    assert boxes.best_new(found, scores, 0.0, 9, found[:0], 0.3).tolist() == [1, 3, 2]
-    assert boxes.best_new(found, scores, 0.0, 2, found[:0], 0.3).tolist() == [1, 3]
+    assert boxes.non_max_suppression(found, scores, 0.0, 9, found[:0], 0.3).tolist() == [1, 3, 2]
+    assert boxes.non_max_suppression(found, scores, 0.0, 2, found[:0], 0.3).tolist() == [1, 3]
 
 
 def test_parts_of_a_known_face_and_repeats_are_not_new():
@@ -210,8 +212,8 @@ def test_parts_of_a_known_face_and_repeats_are_not_new():
         float,
     )
     scores = np.array([9.0, 8, 6, 7, 1, -3])
-    assert boxes.best_new(found, scores, 0.0, 9, known, 0.4).tolist() == [3, 4]
-    assert boxes.best_new(found, scores, -9.0, 3, known[:0], 0.4).tolist() == [0, 1, 3]
+    assert boxes.non_max_suppression(found, scores, 0.0, 9, known, 0.4).tolist() == [3, 4]
+    assert boxes.non_max_suppression(found, scores, -9.0, 3, known[:0], 0.4).tolist() == [0, 1, 3]
 
 
 def test_scales_reach_from_the_smallest_face_to_the_whole_sensor():
@@ -226,6 +228,6 @@ def test_only_active_regions_are_scanned(rng):
     planes, active = rng.random((264, 352, 4), np.float32), np.zeros((33, 44), bool)
     assert scanner.scan(still(planes), active, [30.0]) == ([], 0)
     active[20, 30] = True
-    places = scan.best_places(scanner.scan(still(planes), active, [30.0])[0], 99)
-    assert len(places)
-    assert (abs(places[:, :2] - (244, 164)) <= 16).all()
+    candidates = scan.best_candidates(scanner.scan(still(planes), active, [30.0])[0], 99)
+    assert len(candidates)
+    assert (abs(candidates[:, :2] - (244, 164)) <= 16).all()

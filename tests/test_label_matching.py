@@ -10,7 +10,7 @@ from helpers import SIZE, scene, sway, write_aedat4, write_labelled_video
 import eventface
 from eventface import DEMO_RECORDING, EventfaceError, SensorSettings
 from eventface.datasets.items import find_items
-from eventface.evaluation.takes import take_of_item
+from eventface.evaluation.sequences import sequence_of_item
 from eventface.formats.labels import RESULTS_MARK, labels_path_for, read_labels, write_labels
 from eventface.simulation.save import save_recording
 from eventface.sinks.tables import BBOX_DTYPE
@@ -113,10 +113,10 @@ def test_boxes_beside_a_raw_file_count_as_metavision_does(
 def test_labels_in_one_window_are_joined_and_each_face_counts_once(tmp_path, recording):
     rows = ("199000,10,10,30,40", "200500,100,10,30,40", "393000,10,10,30,40", "401000,12,10,30,40")
     (tmp_path / "a.csv").write_text("\n".join(["t_us,x,y,w,h", *rows, "408000,200,10,30,40"]))
-    take = take_of_item(find_items(recording)[0], SensorSettings())
-    windows = {t_us: sorted(faces[:, 0]) for _, t_us, faces in labelled_windows(take, 20_000)}
+    sequence = sequence_of_item(find_items(recording)[0], SensorSettings())
+    windows = {t_us: sorted(faces[:, 0]) for _, t_us, faces in labelled_windows(sequence, 20_000)}
     assert windows == {200_000: [10, 100], 400_000: [12, 200]}
-    assert len(take.labels[200_500]) == 2
+    assert len(sequence.labels[200_500]) == 2
 
 
 def test_a_foreign_recording_is_real_only_if_the_user_says_so(cli, tmp_path, demo_events):

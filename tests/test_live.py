@@ -26,7 +26,7 @@ from eventface.core.events import Events, as_events, join, select
 from eventface.core.results import Frame
 from eventface.formats.aedat4.writer import Aedat4Writer
 from eventface.pipeline.harness import free_port
-from eventface.pipeline.run import Detection
+from eventface.pipeline.run import Run
 from eventface.simulation.save import save_recording
 from eventface.sources import open_source
 from eventface.sources.live import backlog, dv_child, dv_feed
@@ -60,9 +60,9 @@ def test_frames_come_over_a_second_port(tmp_path, patient):
 
 
 def test_realtime_paces_a_file(patient, demo_results):
-    detection = eventface.detect(DEMO_RECORDING, realtime=True).open()
+    run = eventface.detect(DEMO_RECORDING, realtime=True).open()
     began = time.monotonic()
-    assert list(detection) == demo_results
+    assert list(run) == demo_results
     assert time.monotonic() - began >= 1.59
 
 
@@ -97,29 +97,27 @@ def test_async_for_leaves_the_event_loop_free(patient, demo_results):
 
 
 def test_windows_close_on_time_in_silence_and_a_late_packet_joins_the_open_one():
-    detection = Detection(ScriptedFeed((0, at(1000)), (0.6, at(30_000, 31_000))), Settings())
-    seen = [(result.t_us, detection.statistics.events) for result in detection]
+    run = Run(ScriptedFeed((0, at(1000)), (0.6, at(30_000, 31_000))), Settings())
+    seen = [(result.t_us, run.statistics.events) for result in run]
     ends = [t_us for t_us, _ in seen]
     assert ends == list(range(20_000, ends[-1] + 1, 20_000))
     assert sum(events == 1 for _, events in seen) >= 10
-    assert (detection.statistics.events, detection.statistics.late_events) == (3, 2)
+    assert (run.statistics.events, run.statistics.late_events) == (3, 2)
 
 
 @pytest.mark.parametrize("then_us", [5_000, 3_610_000_000], ids=["reset", "an hour later"])
 def test_a_jump_of_the_clock_starts_a_new_grid(patient, then_us):
-    detection = Detection(
-        ScriptedFeed((0, at(10_000_000)), (0, at(then_us, then_us + 20_000))), Settings()
-    )
+    run = Run(ScriptedFeed((0, at(10_000_000)), (0, at(then_us, then_us + 20_000))), Settings())
     new_us = then_us // 20_000 * 20_000
-    assert [result.t_us for result in detection] == [10_020_000, new_us + 20_000, new_us + 40_000]
-    assert detection.branches.faults() == [f"the clock jumped to {then_us} us"]
+    assert [result.t_us for result in run] == [10_020_000, new_us + 20_000, new_us + 40_000]
+    assert run.branches.faults() == [f"the clock jumped to {then_us} us"]
 
 
 def test_a_slow_consumer_skips_scans_then_drops_and_both_are_counted(demo_events):
-    detection = eventface.detect(DEMO_RECORDING, realtime=True)
-    for _ in detection:
+    run = eventface.detect(DEMO_RECORDING, realtime=True)
+    for _ in run:
         time.sleep(0.06)
-    statistics = detection.statistics
+    statistics = run.statistics
     assert statistics.skipped_scans > 0
     assert statistics.dropped_events > 0
     assert statistics.events + statistics.dropped_events == len(demo_events.t_us)
@@ -170,14 +168,14 @@ def test_a_server_that_dies_ends_the_run_unless_asked_to_reconnect():
 
     with contextlib.ExitStack() as servers:
         server, address = servers.enter_context(serving(DEMO_RECORDING, "--loop", port=port))
-        detection, ids = eventface.detect(address, reconnect=True), []
-        for result in detection:
+        run, ids = eventface.detect(address, reconnect=True), []
+        for result in run:
             ids += [face.track_id for face in result.faces if face.track_id not in ids]
             if ids and server.poll() is None:
                 server.kill()
                 server.wait()
                 servers.enter_context(serving(DEMO_RECORDING, "--loop", port=port))
-            if ids and result.faces and detection.statistics.reconnections:
+            if ids and result.faces and run.statistics.reconnections:
                 break
         assert result.faces[0].track_id > ids[0]
 
@@ -185,10 +183,10 @@ def test_a_server_that_dies_ends_the_run_unless_asked_to_reconnect():
 def test_an_input_that_stops_is_an_unplugged_camera():
     """A network reader stands in for the camera: the code after opening is the same."""
     with serving(DEMO_RECORDING, "--speed", 4) as (_, address):
-        detection = eventface.detect(address).open()
-        detection.source._request = dv_feed.parse_address("camera")
+        run = eventface.detect(address).open()
+        run.source._request = dv_feed.parse_address("camera")
         with pytest.raises(DamagedInputError, match="unplugged"):
-            list(detection)
+            list(run)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -220,10 +218,10 @@ def test_a_signal_stops_a_live_run_and_leaves_valid_outputs(tmp_path, number):
 def test_leaving_the_loop_releases_the_source():
     before = threading.active_count()
     with serving(DEMO_RECORDING, "--loop") as (_, address):
-        detection = eventface.detect(address)
-        for _ in detection:
+        run = eventface.detect(address)
+        for _ in run:
             break
-        assert detection.source._child.poll() is not None
+        assert run.source._child.poll() is not None
     time.sleep(0.1)
     assert threading.active_count() <= before
 

@@ -27,7 +27,7 @@ from eventface.core.events import join, select
 from eventface.core.results import Frame
 from eventface.formats.aedat4.writer import Aedat4Writer
 from eventface.pipeline.harness import free_port
-from eventface.pipeline.run import Detection
+from eventface.pipeline.run import Run
 from eventface.sinks import recorder
 from eventface.sources import open_source
 from eventface.sources.live import dv_child
@@ -67,8 +67,8 @@ def test_a_stalled_disk_loses_nothing(monkeypatch, tmp_path, patient, demo_event
 def test_a_stall_past_the_buffer_is_reported(monkeypatch, tmp_path, demo_events):
     stall_the_disk(monkeypatch, 1)
     monkeypatch.setattr(recorder, "BUFFER_BYTES", 2**21)
-    detection = eventface.detect(DEMO_RECORDING, realtime=True, record=tmp_path / "a.aedat4")
-    assert "its disk fell behind by more than 2 MiB" in detect_all(detection)[1]
+    run = eventface.detect(DEMO_RECORDING, realtime=True, record=tmp_path / "a.aedat4")
+    assert "its disk fell behind by more than 2 MiB" in detect_all(run)[1]
     assert 0 < recorded(tmp_path / "a.aedat4").t_us.size < demo_events.t_us.size
 
 
@@ -211,9 +211,9 @@ def test_a_track_does_not_outlive_the_events_that_were_dropped(patient, rng, dem
     after = between(demo_events, 900_000, 1_300_000)
     after = after if stays else random_events(rng, 9000, SIZE, 1_000_000, 900_000)
     script = [(0, between(demo_events, 0, 300_000)), (0.5, join([])), (-60, lost), (0, after)]
-    detection = Detection(ScriptedFeed(*script), Settings())
-    results = list(detection)
-    assert detection.statistics.dropped_events == lost.t_us.size
+    run = Run(ScriptedFeed(*script), Settings())
+    results = list(run)
+    assert run.statistics.dropped_events == lost.t_us.size
     assert results[13].faces
     assert [bool(result.faces) for result in results[-12:]] == [stays] * 12
 
@@ -227,7 +227,7 @@ def test_whoever_stands_there_after_a_reconnect_gets_a_new_id(patient, demo_even
     later = [(delay_s, part._replace(t_us=part.t_us + 500_000)) for delay_s, part in session]
     feed = ScriptedFeed(*session, (0, Signal.INTERRUPTED), *later)
     feed.has_frames = True
-    results = list(Detection(feed, Settings()))
+    results = list(Run(feed, Settings()))
     assert ids_in(r for r in results if r.t_us < 500_000) == {1}
     assert ids_in(r for r in results if r.t_us >= 500_000) == {2}
 
@@ -237,7 +237,7 @@ def test_the_end_comes_through_resets_and_outages(patient, demo_events, returns)
     session = [(0, between(demo_events, 0, 400_000)), (0, Signal.INTERRUPTED)]
     script = session * 9 if returns else [*session, (60, Signal.INTERRUPTED)]
     began = time.monotonic()
-    results = list(Detection(ScriptedFeed(*script), Settings(end_us="1s")))
+    results = list(Run(ScriptedFeed(*script), Settings(end_us="1s")))
     assert len(results) == pytest.approx(50 if returns else 20, abs=5)
     assert time.monotonic() - began < 30
 

@@ -17,16 +17,16 @@ def packets(events, count=5000):
 
 
 def test_a_second_loop_is_an_error():
-    async def collect(detection):
-        return [result async for result in detection]
+    async def collect(run):
+        return [result async for result in run]
 
-    detection = eventface.detect(DEMO_RECORDING)
-    for _ in detection:
+    run = eventface.detect(DEMO_RECORDING)
+    for _ in run:
         break
     with pytest.raises(EventfaceError, match="gives its results once"):
-        list(detection)
+        list(run)
     with pytest.raises(EventfaceError, match="gives its results once"):
-        asyncio.run(collect(detection))
+        asyncio.run(collect(run))
 
 
 @pytest.mark.parametrize("taken", [0, 1])

@@ -91,7 +91,7 @@ def test_the_same_seed_gives_the_same_model(tmp_path, data):
         settings = TrainingSettings(seed=seed, scenes=40, steps=5, filters=2, validation=0)
         assert eventface.train([data], tmp_path / name, settings) is None
         model = load_model(tmp_path / name)
-        return model.cascade.filters.tobytes() + model.last_stage[0].weights.tobytes()
+        return model.cascade.filters.tobytes() + model.stage3[0].weights.tobytes()
 
     assert weights("a.npz", 1) == weights("b.npz", 1) != weights("c.npz", 2)
 
@@ -111,7 +111,7 @@ def test_the_shipped_model_learns_the_boxes_of_a_users_recordings(tmp_path):
         widen(tmp_path / f"{number}.aedat4")
     settings = TrainingSettings(start_from="default", scenes=60, steps=300)
     after = eventface.train([tmp_path], tmp_path / "m.npz", settings)
-    before = eventface.evaluate([run.take.name for run in after.runs])
+    before = eventface.evaluate([run.sequence.name for run in after.runs])
     assert after.figures.ap50_95 > before.figures.ap50_95 + 0.1
 
 
@@ -120,7 +120,7 @@ def test_the_paper_preset_trains_and_runs(tmp_path, data):
         shutil.copy(path, tmp_path)
     settings = TrainingSettings(preset="paper", validation=0, filters=10)
     eventface.train([data / "videos", tmp_path], tmp_path / "paper.npz", settings)
-    assert len(load_model(tmp_path / "paper.npz").last_stage.votes) == 10
+    assert len(load_model(tmp_path / "paper.npz").stage3.votes) == 10
     figures = eventface.evaluate([DEMO_RECORDING], Settings(model=tmp_path / "paper.npz")).figures
     assert figures.ap50 > 0.1
 

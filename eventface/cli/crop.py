@@ -58,14 +58,12 @@ def crop(
         end_us=end,
     )
     outputs = output or []
-    detection = eventface.crop(
-        video, settings, pictures=any([crops, *map(needs_pictures, outputs)])
-    )
+    run = eventface.crop(video, settings, pictures=any([crops, *map(needs_pictures, outputs)]))
     check_outputs(outputs, [video], overwrite=overwrite)
-    detection.open()
+    run.open()
     extra = []
     if crops:
         inputs = pictures_in(video) if video.is_dir() else [video]
         folder = CropFolder(crops, [*inputs, *outputs], overwrite=overwrite)
         extra.append(CropSink(folder, crop_size, images))
-    run_detection(detection, outputs, extra=extra, quiet=quiet)
+    run_detection(run, outputs, extra=extra, quiet=quiet)

@@ -109,7 +109,7 @@ def detect(
     from eventface.sinks import needs_pictures
 
     pictures = any([show, *map(needs_pictures, outputs)])
-    detection = eventface.detect(
+    run = eventface.detect(
         source,
         settings,
         pictures=pictures,
@@ -123,7 +123,7 @@ def detect(
         [Path(source), *filter(None, (settings.video, settings.model, config))],
         overwrite=overwrite,
     )
-    run_detection(detection, outputs, show_port=port if show else None, quiet=quiet)
+    run_detection(run, outputs, show_port=port if show else None, quiet=quiet)
 
 
 def demo(

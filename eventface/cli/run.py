@@ -19,7 +19,7 @@ from eventface.cli.signals import stopping_by
 from eventface.compute.jit import announce_compiling
 from eventface.core.errors import DamagedInputError
 from eventface.core.results import Result
-from eventface.pipeline.run import Detection
+from eventface.pipeline.run import Run
 from eventface.sinks import FileSink, Sink, StoringSink, keeps_one_branch, preload, storing
 from eventface.sinks.rows import PrintingSink
 from eventface.sources import is_live
@@ -40,7 +40,7 @@ class Tally:
 
 
 def run_detection(
-    detection: Detection,
+    run: Run,
     outputs: list[Path],
     *,
     show_port: int | None = None,
@@ -51,25 +51,25 @@ def run_detection(
     if not quiet:
         announce_compiling()
     with ExitStack() as stack:
-        stack.callback(detection.close)
+        stack.callback(run.close)
         sinks: list[Sink] = [stack.enter_context(storing(sink)) for sink in extra]
-        sinks += _open_sinks(stack, detection, outputs, show_port)
-        results: Iterable[Result] = detection
-        if show_port is not None and not detection.live:
-            results = _at_recorded_speed(detection)
+        sinks += _open_sinks(stack, run, outputs, show_port)
+        results: Iterable[Result] = run
+        if show_port is not None and not run.live:
+            results = _at_recorded_speed(run)
         rows_on_screen = not outputs and sys.stdout.isatty()
         progress = stack.enter_context(progress_bar(hidden=quiet or rows_on_screen))
-        signals = stack.enter_context(stopping_by(detection.close))
+        signals = stack.enter_context(stopping_by(run.close))
         began = time.perf_counter()
         try:
             for result in results:
                 for sink in sinks:
                     sink.write(result)
                 tally.add(result)
-                if signals and not detection.live:
+                if signals and not run.live:
                     break
                 if tally.results[result.branch] % PROGRESS_EVERY == 1:
-                    fraction = detection.source.fraction_read()
+                    fraction = run.source.fraction_read()
                     progress(
                         "Detecting", int(1000 * (fraction or 0)), 0 if fraction is None else 1000
                     )
@@ -78,16 +78,16 @@ def run_detection(
                 raise
             damage = error
     if not quiet:
-        _summarise(detection, tally, time.perf_counter() - began, outputs)
-    _report_losses(detection)
+        _summarise(run, tally, time.perf_counter() - began, outputs)
+    _report_losses(run)
     if damage:
         raise damage
-    if signals and not detection.live:  # Stopping is how a live run ends, but a file is unfinished.
+    if signals and not run.live:  # Stopping is how a live run ends, but a file is unfinished.
         raise typer.Exit(EXIT_INTERRUPTED)
 
 
 def _open_sinks(
-    stack: ExitStack, detection: Detection, outputs: list[Path], show_port: int | None
+    stack: ExitStack, run: Run, outputs: list[Path], show_port: int | None
 ) -> list[Sink]:
     # Libraries load before the source opens, or a live stream would start with a backlog.
     for path in outputs:
@@ -95,9 +95,9 @@ def _open_sinks(
     sinks: list[Sink] = []
     if show_port is not None:
         from eventface.sinks.viewer import Viewer
-    scene = detection.open().scene
+    info = run.open().info
     if show_port is not None:
-        viewer = stack.enter_context(closing(Viewer(detection, show_port)))
+        viewer = stack.enter_context(closing(Viewer(run, show_port)))
         sinks.append(viewer)
         say(f"Watch at {viewer.url}")
         # With no display, the "browser" would be a text one that takes over the terminal.
@@ -109,25 +109,25 @@ def _open_sinks(
     is_watching = show_port is not None and sys.stdout.isatty()
     if not (outputs or is_watching):
         sinks.append(PrintingSink())
-    return sinks + [stack.enter_context(storing(FileSink(path, scene))) for path in outputs]
+    return sinks + [stack.enter_context(storing(FileSink(path, info))) for path in outputs]
 
 
-def _at_recorded_speed(detection: Detection) -> Iterator[Result]:
+def _at_recorded_speed(run: Run) -> Iterator[Result]:
     due, last_us = time.monotonic(), None
-    for result in detection:
+    for result in run:
         step_s = min(max((result.t_us - (last_us or result.t_us)) / 1e6, 0), 0.5)
         due, last_us = max(due, time.monotonic() - 0.1) + step_s, result.t_us
         time.sleep(max(due - time.monotonic(), 0))
         yield result
 
 
-def _summarise(detection: Detection, tally: Tally, elapsed: float, outputs: list[Path]) -> None:
-    source, branches = detection.source, detection.branches.names
+def _summarise(run: Run, tally: Tally, elapsed: float, outputs: list[Path]) -> None:
+    source, branches = run.source, run.branches.names
     name = source.name if is_live(source.name) else Path(source.name).name
     about = f"{name}{' (simulated)' * source.simulated}: {source.size[0]}x{source.size[1]}"
     if "events" in branches:
-        seconds = tally.results["events"] * detection.settings.window_us / 1e6
-        about += f", {seconds:.2f} s, {plural(detection.statistics.events, 'event')}"
+        seconds = tally.results["events"] * run.settings.window_us / 1e6
+        about += f", {seconds:.2f} s, {plural(run.statistics.events, 'event')}"
     say(about)
     units = {"events": "window", "frames": "frame"}
     shares = (f"{tally.with_faces[b]:,} of {plural(tally.results[b], units[b])}" for b in branches)
@@ -138,12 +138,12 @@ def _summarise(detection: Detection, tally: Tally, elapsed: float, outputs: list
         say(f"Wrote {', '.join(f'{path}{only * keeps_one_branch(path)}' for path in outputs)}")
 
 
-def _report_losses(detection: Detection) -> None:
+def _report_losses(run: Run) -> None:
     """Said even with --quiet."""
-    if not detection.live:
+    if not run.live:
         return
-    counts = dataclasses.asdict(detection.statistics)
+    counts = dataclasses.asdict(run.statistics)
     del counts["events"], counts["latency_s"]
     losses = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items() if count]
-    if losses := losses + detection.branches.faults():
+    if losses := losses + run.branches.faults():
         say("; ".join(losses))

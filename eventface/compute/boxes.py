@@ -1,4 +1,4 @@
-"""Boxes (x, y, w, h), places (centre x, centre y, size), and their overlaps."""
+"""Boxes (x, y, w, h), candidates (centre x, centre y, size), and their overlaps."""
 
 import numpy as np
 
@@ -7,26 +7,26 @@ from eventface.compute.jit import kernel, subkernel
 FACE_ASPECT = 0.75
 """Width over height of an upright face, forehead to chin."""
 NO_BOXES = np.empty((0, 4))
-# Two boxes are one place at this IoU, and a box is part of another with this share inside it.
-SAME_PLACE_IOU, PART_SHARE = 0.4, 0.6
+# Two boxes are one candidate at this IoU, and a box is part of another with this share inside it.
+NMS_IOU, PART_SHARE = 0.4, 0.6
 
 
 @subkernel
-def places_of(boxes: np.ndarray) -> np.ndarray:
-    places = np.empty((len(boxes), 3))
+def candidates_of(boxes: np.ndarray) -> np.ndarray:
+    candidates = np.empty((len(boxes), 3))
     for i in range(len(boxes)):
         x, y, w, h = boxes[i]
-        places[i, 0], places[i, 1] = x + w / 2, y + h / 2
-        places[i, 2] = np.sqrt(w * h / FACE_ASPECT)
-    return places
+        candidates[i, 0], candidates[i, 1] = x + w / 2, y + h / 2
+        candidates[i, 2] = np.sqrt(w * h / FACE_ASPECT)
+    return candidates
 
 
 @kernel
-def boxes_of(places: np.ndarray) -> np.ndarray:
-    boxes = np.empty((len(places), 4))
-    for i in range(len(places)):
-        w, h = places[i, 2] * FACE_ASPECT, places[i, 2]
-        boxes[i, 0], boxes[i, 1] = places[i, 0] - w / 2, places[i, 1] - h / 2
+def boxes_of(candidates: np.ndarray) -> np.ndarray:
+    boxes = np.empty((len(candidates), 4))
+    for i in range(len(candidates)):
+        w, h = candidates[i, 2] * FACE_ASPECT, candidates[i, 2]
+        boxes[i, 0], boxes[i, 1] = candidates[i, 0] - w / 2, candidates[i, 1] - h / 2
         boxes[i, 2], boxes[i, 3] = w, h
     return boxes
 
@@ -45,7 +45,7 @@ def iou(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @kernel
-def covered(a: np.ndarray, b: np.ndarray) -> float:
+def intersection_over_minimum(a: np.ndarray, b: np.ndarray) -> float:
     """The share of the smaller box that lies inside the other."""
     return _shared_area(a, b) / min(a[2] * a[3], b[2] * b[3])
 
@@ -60,7 +60,7 @@ def iou_matrix(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @subkernel
-def best_new(
+def non_max_suppression(
     boxes: np.ndarray,
     scores: np.ndarray,
     lowest: float,

@@ -16,8 +16,8 @@ class IntegerLayer:
         weights, bias, stride = layer
         self._parts = (*in_pairs(weights.reshape(-1, bias.size)), bias, len(weights), stride)
 
-    def __call__(self, maps: np.ndarray, rectify: bool) -> np.ndarray:
-        return _correlate(maps, *self._parts, rectify)
+    def __call__(self, maps: np.ndarray, relu: bool) -> np.ndarray:
+        return _correlate(maps, *self._parts, relu)
 
 
 @kernel
@@ -28,7 +28,7 @@ def _correlate(
     bias: np.ndarray,
     side: int,
     stride: int,
-    rectify: bool,
+    relu: bool,
 ) -> np.ndarray:
     """`correlate_layer`, with each sample rounded to whole units of its own."""
     count, height, width, channels = maps.shape
@@ -39,7 +39,7 @@ def _correlate(
     for at in range(0, out.size, LANES):
         simd.store(sums, at, simd.integer_zeros(LANES))
     add_product(paired, corners.reshape(-1), taps, weights.reshape(-1), sums)
-    lowest = 0.0 if rectify else -1e30
+    lowest = 0.0 if relu else -1e30
     for sample in range(count):
         for lane in range(0, bias.size, LANES):
             worth = simd.load(units, lane, LANES) * sample_units[sample]

@@ -1,7 +1,7 @@
 """The cascade's last two stages: layers of small correlation filters, fitted jointly.
 
-Rectified and stacked like this, they are a small convolutional network, which gives a place a
-log-odds and a better box. The screen is a cheap one, for the places that the boosted filters pass.
+Rectified and stacked like this, they are a small convolutional network, which gives a candidate a
+log-odds and a better box. The screen is a cheap one, for the candidates that the boosted filters pass.
 The last stage sees only the few that are left.
 """
 
@@ -17,7 +17,7 @@ from eventface.compute.product import add_product
 from eventface.compute.simd import LANES
 
 # The last layer's first five outputs are the log-odds, then the centre's offset and the
-# logarithms of width and height, relative to the place and in units of BOX_UNIT.
+# logarithms of width and height, relative to the candidate and in units of BOX_UNIT.
 BOX_UNIT = 0.2
 
 
@@ -35,20 +35,20 @@ def activations(layers: Sequence[Layer], batch: np.ndarray) -> list[np.ndarray]:
     return maps
 
 
-def encode_boxes(boxes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    size = places[:, 2:]
-    offset = (boxes[:, :2] + boxes[:, 2:] / 2 - places[:, :2]) / size
+def encode_boxes(boxes: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    size = candidates[:, 2:]
+    offset = (boxes[:, :2] + boxes[:, 2:] / 2 - candidates[:, :2]) / size
     return np.hstack([offset, np.log(boxes[:, 2:] / size / (FACE_ASPECT, 1))]) / BOX_UNIT
 
 
 @subkernel
-def decode_boxes(outputs: np.ndarray, places: np.ndarray) -> np.ndarray:
-    boxes = np.empty((len(places), 4))
-    for i in range(len(places)):
+def decode_boxes(outputs: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    boxes = np.empty((len(candidates), 4))
+    for i in range(len(candidates)):
         for axis, extent in enumerate((FACE_ASPECT, 1.0)):
             growth = min(max(outputs[i, 3 + axis] * BOX_UNIT, -1.0), 1.0)
-            boxes[i, 2 + axis] = places[i, 2] * extent * np.exp(growth)
-            centre = places[i, axis] + places[i, 2] * outputs[i, 1 + axis] * BOX_UNIT
+            boxes[i, 2 + axis] = candidates[i, 2] * extent * np.exp(growth)
+            centre = candidates[i, axis] + candidates[i, 2] * outputs[i, 1 + axis] * BOX_UNIT
             boxes[i, axis] = centre - boxes[i, 2 + axis] / 2
     return boxes
 
@@ -72,7 +72,7 @@ def window_offsets(shape: tuple[int, ...], side: int, stride: int) -> tuple[np.n
 
 @kernel
 def correlate_layer(
-    maps: np.ndarray, weights: np.ndarray, bias: np.ndarray, stride: int, rectify: bool
+    maps: np.ndarray, weights: np.ndarray, bias: np.ndarray, stride: int, relu: bool
 ) -> np.ndarray:
     corners, taps = window_offsets(maps.shape, weights.shape[0], stride)
     out = simd.empty(corners.size * bias.size)
@@ -80,7 +80,7 @@ def correlate_layer(
         for lane in range(0, bias.size, LANES):
             simd.store(out, at + lane, simd.load(bias, lane, LANES))
     add_product(maps.reshape(-1), corners.reshape(-1), taps, weights.reshape(-1), out)
-    for at in range(0, out.size if rectify else 0, LANES):
+    for at in range(0, out.size if relu else 0, LANES):
         simd.store(out, at, np.maximum(simd.load(out, at, LANES), 0.0))
     return out.reshape(*corners.shape, bias.size)
 
@@ -99,7 +99,7 @@ def transpose_filters(weights: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def spread_back(
+def transposed_convolution(
     signal: np.ndarray, transposed: np.ndarray, like: np.ndarray, side: int, stride: int
 ) -> np.ndarray:
     """The transpose of `correlate_layer`, into maps of the shape of its input, `like`."""

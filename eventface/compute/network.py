@@ -8,7 +8,7 @@ import numpy as np
 from eventface.compute import simd
 from eventface.compute.integer_layer import IntegerLayer
 from eventface.compute.jit import kernel
-from eventface.compute.layers import Layer, correlate_layer, spread_back, window_offsets
+from eventface.compute.layers import Layer, correlate_layer, transposed_convolution, window_offsets
 from eventface.compute.simd import LANES
 
 
@@ -37,11 +37,11 @@ def forward(stages: Sequence[Stage], batch: np.ndarray, *, linear_end: bool = Fa
         if margin := stage.padding:
             batch = np.pad(batch, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
         is_last = stage is stages[-1]
-        padded, rectify = batch, not (is_last and linear_end)
+        padded, relu = batch, not (is_last and linear_end)
         if stage.in_integers:
-            batch = activations = stage.in_integers(padded, rectify)
+            batch = activations = stage.in_integers(padded, relu)
         else:
-            batch = activations = correlate_layer(padded, *stage.layer, rectify)
+            batch = activations = correlate_layer(padded, *stage.layer, relu)
         if pooled := stage.pool > 1 and not is_last:
             batch = max_pool(activations, stage.pool, stage.pool_stride)
         traces.append(Trace(padded, activations, pooled))
@@ -60,7 +60,7 @@ def deconvolve(
             signal = unpool(signal, trace.activations, stage.pool, stage.pool_stride)
         np.maximum(signal, 0, out=signal)
         side = len(stage.layer.weights)
-        signal = spread_back(
+        signal = transposed_convolution(
             signal, transposed[index], trace.padded_input, side, stage.layer.stride
         )
         if margin := stage.padding:

@@ -60,7 +60,7 @@ Part = Events | Frame | Samples
 
 @dataclass
 class Statistics:
-    """Running totals of a detection. Only a live source ever skips or drops anything."""
+    """Running totals of a run. Only a live source ever skips or drops anything."""
 
     events: int = 0
     skipped_scans: int = 0

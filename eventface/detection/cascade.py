@@ -14,7 +14,7 @@ from eventface.events.features import CHANNEL_PAIRS, FEATURE_UNIT, WINDOW_CELLS
 class Cascade(NamedTuple):
     """The score is the sum of vote * clip(filter . window + bias, -1, 1) over the filters.
 
-    A place is dropped as soon as the sum so far falls below that filter's floor.
+    A candidate is dropped as soon as the sum so far falls below that filter's floor.
     """
 
     filters: np.ndarray  # [filter, channel, row, column], float32 like the rest
@@ -36,7 +36,7 @@ def paired_filters(filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def score_places(
+def score_candidates(
     features: np.ndarray,
     corners: np.ndarray,
     groups: np.ndarray,

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from eventface.compute.boxes import FACE_ASPECT, places_of
+from eventface.compute.boxes import FACE_ASPECT, candidates_of
 from eventface.compute.fft import Transform
 from eventface.compute.jit import kernel
 from eventface.compute.kcf import KernelFilter, peak_shift
-from eventface.events.decay import PLANES, RECENT_UNSIGNED, UNSIGNED, Pyramid
+from eventface.events.decay import PLANES, RECENT_UNSIGNED, UNSIGNED, FadingSurface
 from eventface.events.patches import patches
 
 SIDE, FACE_SHARE = 32, 0.5
@@ -29,16 +29,16 @@ def follower_transform() -> Transform:
 
 
 class Follower:
-    def __init__(self, transform: Transform, pyramid: Pyramid, box: np.ndarray) -> None:
+    def __init__(self, transform: Transform, fading: FadingSurface, box: np.ndarray) -> None:
         self._filter = KernelFilter(transform, PEAK_SIGMA, REGULARISATION)
-        self._filter.learn(_patch(pyramid, box), 1.0)
+        self._filter.learn(_patch(fading, box), 1.0)
 
-    def learn(self, pyramid: Pyramid, box: np.ndarray, weight: float) -> None:
-        self._filter.learn(_patch(pyramid, box), LEARNING_RATE * weight)
+    def learn(self, fading: FadingSurface, box: np.ndarray, weight: float) -> None:
+        self._filter.learn(_patch(fading, box), LEARNING_RATE * weight)
 
-    def follow(self, pyramid: Pyramid, box: np.ndarray, activity: float) -> None:
+    def follow(self, fading: FadingSurface, box: np.ndarray, activity: float) -> None:
         """Move `box` to where the face has gone, after so many events per pixel on it."""
-        x, y, peak = peak_shift(self._filter.respond(_patch(pyramid, box)))
+        x, y, peak = peak_shift(self._filter.respond(_patch(fading, box)))
         if peak >= WEAKEST_PEAK and math.hypot(x, y) <= SHIFT_PER_ACTIVITY * activity + 0.5:
             step = math.sqrt(box[2] * box[3] / FACE_ASPECT) / (SIDE * FACE_SHARE)
             box[0] += x * step
@@ -46,10 +46,10 @@ class Follower:
 
 
 @kernel
-def _patch(pyramid: Pyramid, box: np.ndarray) -> np.ndarray:
+def _patch(fading: FadingSurface, box: np.ndarray) -> np.ndarray:
     """The followed planes round a box, less their means, and faded out towards the edges."""
     patch = np.empty((len(PLANES_FOLLOWED), SIDE * SIDE), np.float32)
-    flat = patches(pyramid, places_of(box.reshape(1, 4)), int(SIDE), FACE_SHARE).reshape(-1)
+    flat = patches(fading, candidates_of(box.reshape(1, 4)), int(SIDE), FACE_SHARE).reshape(-1)
     for channel, plane in enumerate(PLANES_FOLLOWED):
         values, total = patch[channel], np.float32(0)
         for i in range(SIDE * SIDE):

@@ -16,7 +16,7 @@ from eventface.detection.cascade import Cascade
 from eventface.detection.paper import SPECTRUM_SHAPE, PaperFilters
 from eventface.events.decay import PLANES
 from eventface.events.features import CHANNELS, WINDOW_CELLS
-from eventface.events.patches import PATCH, SCREEN_PATCH
+from eventface.events.patches import PATCH, STAGE2_PATCH
 
 
 class Metadata(Frozen):
@@ -31,20 +31,20 @@ class Metadata(Frozen):
 @dataclass(frozen=True)
 class Model:
     cascade: Cascade
-    screen: tuple[Layer, ...]
-    last_stage: tuple[Layer, ...] | PaperFilters
+    stage2: tuple[Layer, ...]
+    stage3: tuple[Layer, ...] | PaperFilters
     training: dict[str, int | float | str]
     """How it was trained, for the record."""
 
     def save(self, path: str | Path) -> None:
-        arrays = self.cascade._asdict() | _arrays_of(self.screen, "screen_")
-        record: dict = {"screen_strides": [layer.stride for layer in self.screen]}
-        if isinstance(self.last_stage, PaperFilters):
+        arrays = self.cascade._asdict() | _arrays_of(self.stage2, "screen_")
+        record: dict = {"screen_strides": [layer.stride for layer in self.stage2]}
+        if isinstance(self.stage3, PaperFilters):
             record |= {"preset": "paper", "strides": ()}
-            arrays |= {f"paper_{name}": part for name, part in self.last_stage._asdict().items()}
+            arrays |= {f"paper_{name}": part for name, part in self.stage3._asdict().items()}
         else:
-            record |= {"preset": "default", "strides": [layer.stride for layer in self.last_stage]}
-            arrays |= _arrays_of(self.last_stage, "")
+            record |= {"preset": "default", "strides": [layer.stride for layer in self.stage3]}
+            arrays |= _arrays_of(self.stage3, "")
         save_archive(path, Metadata(format_version=1, training=self.training, **record), arrays)
 
 
@@ -71,15 +71,15 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Model:
     count = arrays["votes"].size
     filters = floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
     cascade = Cascade(filters, *(floats(name, count) for name in Cascade._fields[1:]))
-    screen = _layers(arrays, "screen_", metadata.screen_strides, SCREEN_PATCH)
+    stage2 = _layers(arrays, "screen_", metadata.screen_strides, STAGE2_PATCH)
     if metadata.preset == "paper":
         count = arrays["paper_votes"].size
         spectra = floats("paper_spectra", count, *SPECTRUM_SHAPE)
         learners = PaperFilters(
             spectra, floats("paper_thresholds", count), floats("paper_votes", count)
         )
-        return Model(cascade, screen, learners, metadata.training)
-    return Model(cascade, screen, _layers(arrays, "", metadata.strides, PATCH), metadata.training)
+        return Model(cascade, stage2, learners, metadata.training)
+    return Model(cascade, stage2, _layers(arrays, "", metadata.strides, PATCH), metadata.training)
 
 
 def _layers(

@@ -26,10 +26,10 @@ class PaperFilters(NamedTuple):
     votes: np.ndarray
 
 
-def count_patches(surface: Surface, places: np.ndarray) -> np.ndarray:
-    """[place, 1, y, x] from the last window's counts, resized to the filters' size."""
+def count_patches(surface: Surface, candidates: np.ndarray) -> np.ndarray:
+    """[candidate, 1, y, x] from the last window's counts, resized to the filters' size."""
     assert surface.count_matrix is not None
-    cut = patches(still(surface.count_matrix), places, SIDE, FACE_SHARE)[:, None, :, :, 0]
+    cut = patches(still(surface.count_matrix), candidates, SIDE, FACE_SHARE)[:, None, :, :, 0]
     return (cut - cut.mean((2, 3), keepdims=True)) * _TAPER
 
 
@@ -41,7 +41,7 @@ def peak_responses(transform: Transform, spectra: np.ndarray, cut: np.ndarray) -
     return peaks
 
 
-class PaperJudge:
+class PaperVerifier:
     def __init__(self, filters: PaperFilters) -> None:
         self._filters, self._transform = filters, Transform(1, SIDE, SIDE)
 
@@ -51,6 +51,8 @@ class PaperJudge:
         above = peak_responses(self._transform, spectra, cut) > thresholds
         return np.cumsum(np.where(above, votes, -votes), axis=1)
 
-    def __call__(self, surface: Surface, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, surface: Surface, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # AdaBoost's sum estimates half the log-odds.
-        return 2 * self.running_sums(count_patches(surface, places))[:, -1], boxes_of(places)
+        return 2 * self.running_sums(count_patches(surface, candidates))[:, -1], boxes_of(
+            candidates
+        )

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.compute.boxes import FACE_ASPECT, NO_BOXES, SAME_PLACE_IOU, best_new, boxes_of
+from eventface.compute.boxes import FACE_ASPECT, NMS_IOU, NO_BOXES, boxes_of, non_max_suppression
 from eventface.compute.jit import kernel, subkernel
 from eventface.core.events import Size
-from eventface.detection.cascade import Cascade, paired_filters, score_places
+from eventface.detection.cascade import Cascade, paired_filters, score_candidates
 from eventface.detection.correlate import correlate, find_peaks
 from eventface.events.counts import TILE
-from eventface.events.decay import Pyramid
+from eventface.events.decay import FadingSurface
 from eventface.events.features import CHANNEL_PAIRS, FACE_CELLS, WINDOW_CELLS, cell_features
 from eventface.events.regions import summed_area, tile_span
 
@@ -42,7 +42,7 @@ class Scanner:
         self._lowest = float(lowest) if first_answer > -1 else -(2.0**31)
 
     def scan(
-        self, pyramid: Pyramid, active: np.ndarray, sizes: Sequence[float]
+        self, fading: FadingSurface, active: np.ndarray, sizes: Sequence[float]
     ) -> tuple[list[np.ndarray], int]:
         """For each size, rows of (centre x, centre y, size, score); and the cells that it took."""
         table, found, cells = summed_area(active), [], 0
@@ -51,21 +51,23 @@ class Scanner:
             cell, margin = size / FACE_CELLS, WINDOW_CELLS / 2
             left, top = (first_column - margin) * cell, (first_row - margin) * cell
             columns, rows = wanted.shape[0] + WINDOW_CELLS - 1, wanted.shape[1] + WINDOW_CELLS - 1
-            features = cell_features(pyramid, left, top, cell, rows, columns)
+            features = cell_features(fading, left, top, cell, rows, columns)
             pitch = CHANNEL_PAIRS * features.shape[2]
             response = correlate(self._first_filter, features, wanted)
             peaks = find_peaks(response, wanted, self._lowest, pitch)
-            corners, scores = score_places(features, peaks, *self._stages)
-            found.append(_as_places(corners, scores, pitch, first_column, first_row, size))
+            corners, scores = score_candidates(features, peaks, *self._stages)
+            found.append(_as_candidates(corners, scores, pitch, first_column, first_row, size))
             cells += rows * columns + CELLS_PER_SIZE
         return found, cells
 
 
-def best_places(found: Sequence[np.ndarray], most: int, known: np.ndarray = NO_BOXES) -> np.ndarray:
-    """Up to `most` distinct places from a scan, best first, that lie on no `known` box."""
-    places = np.concatenate([NO_BOXES, *found])
-    boxes, scores = boxes_of(places), places[:, 3].copy()
-    return places[best_new(boxes, scores, -np.inf, most, known, SAME_PLACE_IOU), :3]
+def best_candidates(
+    found: Sequence[np.ndarray], most: int, known: np.ndarray = NO_BOXES
+) -> np.ndarray:
+    """Up to `most` distinct candidates from a scan, best first, that lie on no `known` box."""
+    candidates = np.concatenate([NO_BOXES, *found])
+    boxes, scores = boxes_of(candidates), candidates[:, 3].copy()
+    return candidates[non_max_suppression(boxes, scores, -np.inf, most, known, NMS_IOU), :3]
 
 
 @kernel
@@ -96,7 +98,7 @@ def _spans(running: np.ndarray, cell: float, reach: float) -> tuple[int, np.ndar
 
 
 @kernel
-def _as_places(
+def _as_candidates(
     corners: np.ndarray,
     scores: np.ndarray,
     pitch: int,
@@ -104,10 +106,10 @@ def _as_places(
     first_row: int,
     size: float,
 ) -> np.ndarray:
-    places = np.empty((corners.size, 4))
+    candidates = np.empty((corners.size, 4))
     for i in range(corners.size):
         column, row = divmod(np.int64(corners[i]), pitch)
-        places[i, 0] = (first_column + column) * size / FACE_CELLS
-        places[i, 1] = (first_row + row) * size / FACE_CELLS
-        places[i, 2], places[i, 3] = size, scores[i]
-    return places
+        candidates[i, 0] = (first_column + column) * size / FACE_CELLS
+        candidates[i, 1] = (first_row + row) * size / FACE_CELLS
+        candidates[i, 2], candidates[i, 3] = size, scores[i]
+    return candidates

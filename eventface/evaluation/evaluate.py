@@ -8,8 +8,8 @@ from eventface.core.errors import UsageError
 from eventface.core.progress import Progress, silent
 from eventface.core.settings import SensorSettings, Settings
 from eventface.datasets.items import Item, Paths, find_items
-from eventface.evaluation.metrics import Figures, measure
-from eventface.evaluation.takes import Run, run_detector, take_of_item
+from eventface.evaluation.metrics import Metrics, measure
+from eventface.evaluation.sequences import SequenceResult, run_detector, sequence_of_item
 from eventface.pipeline.detector import Detector
 
 UNKNOWN_ORIGIN = "of unknown origin"
@@ -18,23 +18,25 @@ Origin = Literal["real", "simulated"]
 
 @dataclass(frozen=True)
 class Evaluation:
-    runs: list[Run]
+    runs: list[SequenceResult]
     settings: Settings
-    figures: Figures
+    figures: Metrics
     origin: Origin | None = None
     """What the user says of the recordings that do not say so themselves."""
 
     @property
     def damage(self) -> list[str]:
         """What was lost from damaged recordings, and labels that were left out."""
-        faults = (fault for run in self.runs for fault in (run.take.damage, run.take.unscored))
+        faults = (
+            fault for run in self.runs for fault in (run.sequence.damage, run.sequence.unscored)
+        )
         return sorted(str(fault) for fault in faults if fault)
 
     @property
     def data(self) -> str:
         """Whether the events were simulated or real. Other simulators write a camera's name too."""
         unmarked = self.origin or UNKNOWN_ORIGIN
-        kinds = {"simulated" if run.take.simulated else unmarked for run in self.runs}
+        kinds = {"simulated" if run.sequence.simulated else unmarked for run in self.runs}
         return " and ".join(sorted(kinds))
 
 
@@ -66,7 +68,7 @@ def evaluate_items(
     everything = settings.model_copy(update={"min_score": 0.0})
     runs = []
     for item in items:
-        take = take_of_item(item, sensor or SensorSettings(), settings)
-        runs.append(run_detector(take, Detector(take.size, everything)))
+        sequence = sequence_of_item(item, sensor or SensorSettings(), settings)
+        runs.append(run_detector(sequence, Detector(sequence.size, everything)))
         progress("Evaluating", len(runs), len(items))
     return Evaluation(runs, settings, measure(runs, settings.min_score))

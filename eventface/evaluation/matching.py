@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from eventface.compute.boxes import iou_matrix
-from eventface.evaluation.takes import BOX, SCORE, TRACK_ID, Look, Run
+from eventface.evaluation.sequences import BOX, SCORE, TRACK_ID, SequenceResult, Timestep
 
 MATCH_IOU = 0.5
 # Labels carry no identity. Boxes that overlap this much within this time are one person.
@@ -21,8 +21,8 @@ NOSE_DEPTH = 0.55
 class Sighting:
     """One labelled face at one moment."""
 
-    run: Run
-    look: Look
+    run: SequenceResult
+    timestep: Timestep
     index: int
     person: int
     track_id: int | None
@@ -32,7 +32,7 @@ class Sighting:
 
     @property
     def face(self) -> np.ndarray:
-        return self.look.truth[self.index]
+        return self.timestep.truth[self.index]
 
     @property
     def yaw_degrees(self) -> float:
@@ -47,45 +47,45 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return iou_matrix(np.ascontiguousarray(first, float), np.ascontiguousarray(second, float))
 
 
-def match(look: Look, min_score: float) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
+def match(timestep: Timestep, min_score: float) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
     """The detection that found each label, and the false ones. Best scores choose first."""
-    table = overlaps(look.detections[:, BOX], look.truth[:, :4])
+    table = overlaps(timestep.detections[:, BOX], timestep.truth[:, :4])
     found: dict[int, np.ndarray] = {}
     false = []
-    for row in np.argsort(-look.detections[:, SCORE], kind="stable"):
-        if look.detections[row, SCORE] < min_score:
+    for row in np.argsort(-timestep.detections[:, SCORE], kind="stable"):
+        if timestep.detections[row, SCORE] < min_score:
             break
         if table[row].max(initial=0) >= MATCH_IOU:
             label = int(table[row].argmax())
-            found[label], table[:, label] = look.detections[row], 0
+            found[label], table[:, label] = timestep.detections[row], 0
         else:
-            false.append(look.detections[row])
+            false.append(timestep.detections[row])
     return found, false
 
 
-def sightings(run: Run, min_score: float) -> list[Sighting]:
+def sightings(run: SequenceResult, min_score: float) -> list[Sighting]:
     paths: list[list[tuple[int, np.ndarray]]] = []
     seen = []
-    for look in run.looks:
-        found, _ = match(look, min_score)
-        for index, person in enumerate(_identify(look, paths)):
-            paths[person].append((look.t_us, look.truth[index, :4]))
+    for timestep in run.timesteps:
+        found, _ = match(timestep, min_score)
+        for index, person in enumerate(_identify(timestep, paths)):
+            paths[person].append((timestep.t_us, timestep.truth[index, :4]))
             track_id = int(found[index][TRACK_ID]) if index in found else None
-            seen.append(Sighting(run, look, index, person, track_id, _speed(paths[person])))
+            seen.append(Sighting(run, timestep, index, person, track_id, _speed(paths[person])))
     return seen
 
 
-def _identify(look: Look, paths: list[list[tuple[int, np.ndarray]]]) -> list[int]:
+def _identify(timestep: Timestep, paths: list[list[tuple[int, np.ndarray]]]) -> list[int]:
     """The person behind each label. New people are given an empty path."""
-    recent = [i for i, path in enumerate(paths) if look.t_us - path[-1][0] <= SAME_PERSON_US]
-    table = overlaps(look.truth[:, :4], np.reshape([paths[i][-1][1] for i in recent], (-1, 4)))
+    recent = [i for i, path in enumerate(paths) if timestep.t_us - path[-1][0] <= SAME_PERSON_US]
+    table = overlaps(timestep.truth[:, :4], np.reshape([paths[i][-1][1] for i in recent], (-1, 4)))
     pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
     known = {row: recent[column] for row, column in pairs if table[row, column] >= SAME_PERSON_IOU}
-    for row in range(len(look.truth)):
+    for row in range(len(timestep.truth)):
         if row not in known:
             known[row] = len(paths)
             paths.append([])
-    return [known[row] for row in range(len(look.truth))]
+    return [known[row] for row in range(len(timestep.truth))]
 
 
 def _speed(path: list[tuple[int, np.ndarray]]) -> float:

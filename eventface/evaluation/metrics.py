@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from eventface.evaluation.matching import Sighting, match, sightings
-from eventface.evaluation.takes import BOX, SCORE, TRACK_ID, Look, Run
+from eventface.evaluation.sequences import BOX, SCORE, TRACK_ID, SequenceResult, Timestep
 
 # For each split: what is measured on a face, and the upper edge of each bin.
 SPLITS: dict[str, tuple[Callable[[Sighting], float], dict[str, float]]] = {
@@ -30,7 +30,7 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Metrics:
     """None stands for a figure that these data cannot give."""
 
     recordings: int
@@ -51,28 +51,32 @@ class Figures:
     """At IoU 0.5, for recalls of 0, 0.01, ... 1."""
 
 
-def measure(runs: Sequence[Run], min_score: float) -> Figures:
+def measure(runs: Sequence[SequenceResult], min_score: float) -> Metrics:
     """AP ranks all detections. The other figures take those that score `min_score` or more."""
-    with_faces = [run for run in runs if not run.take.face_free]
-    face_free = [run for run in runs if run.take.face_free]
-    looks = [look for run in with_faces for look in run.looks]
+    with_faces = [run for run in runs if not run.sequence.face_free]
+    face_free = [run for run in runs if run.sequence.face_free]
+    timesteps = [timestep for run in with_faces for timestep in run.timesteps]
     seen = [sighting for run in with_faces for sighting in sightings(run, min_score)]
     hits = sum(sighting.track_id is not None for sighting in seen)
-    false_alarms = sum(len(match(look, min_score)[1]) for look in looks)
-    curves = _coco_precision([(look, range(len(look.truth))) for look in looks]) if seen else None
+    false_alarms = sum(len(match(timestep, min_score)[1]) for timestep in timesteps)
+    curves = (
+        _coco_precision([(timestep, range(len(timestep.truth))) for timestep in timesteps])
+        if seen
+        else None
+    )
 
     people = defaultdict(list)
     for sighting in seen:
         people[id(sighting.run), sighting.person].append(sighting)
     found = [[s for s in path if s.track_id is not None] for path in people.values()]
     waits_ms = [
-        (hit[0].look.t_us - path[0].look.t_us) / 1e3 if hit else np.inf
+        (hit[0].timestep.t_us - path[0].timestep.t_us) / 1e3 if hit else np.inf
         for path, hit in zip(people.values(), found, strict=True)
     ]
     wait_ms = float(np.median(waits_ms)) if waits_ms else np.inf
     false_tracks = sum(_count_tracks(run, min_score) for run in face_free)
     seconds = sum(run.seconds for run in face_free)
-    return Figures(
+    return Metrics(
         recordings=len(runs),
         faces=len(seen),
         ap50=None if curves is None else float(curves[0].mean()),
@@ -97,8 +101,8 @@ def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def _count_tracks(run: Run, min_score: float) -> int:
-    rows = (row for look in run.looks for row in look.detections)
+def _count_tracks(run: SequenceResult, min_score: float) -> int:
+    rows = (row for timestep in run.timesteps for row in timestep.detections)
     return len({row[TRACK_ID] for row in rows if row[SCORE] >= min_score})
 
 
@@ -108,9 +112,11 @@ def _split(
     values, slices, low = [value(sighting) for sighting in seen], {}, -np.inf
     for name, high in edges.items():
         inside = [s for s, measured in zip(seen, values, strict=True) if low <= measured < high]
-        wanted: dict[int, tuple[Look, list[int]]] = {}
+        wanted: dict[int, tuple[Timestep, list[int]]] = {}
         for sighting in inside:
-            wanted.setdefault(id(sighting.look), (sighting.look, []))[1].append(sighting.index)
+            wanted.setdefault(id(sighting.timestep), (sighting.timestep, []))[1].append(
+                sighting.index
+            )
         ap50 = (
             float(_coco_precision(list(wanted.values()), only_50=True).mean()) if inside else None
         )
@@ -120,16 +126,20 @@ def _split(
 
 
 def _coco_precision(
-    looks: Sequence[tuple[Look, Sequence[int]]], *, only_50: bool = False
+    timesteps: Sequence[tuple[Timestep, Sequence[int]]], *, only_50: bool = False
 ) -> np.ndarray:
     """[IoU threshold, recall] precision for the listed faces of each look. Others are ignored."""
     truths, detections = [], []
-    for image, (look, wanted) in enumerate(looks):
-        for index, face in enumerate(look.truth):
+    for image, (timestep, wanted) in enumerate(timesteps):
+        for index, face in enumerate(timestep.truth):
             truths.append(_annotation(image, face[:4], iscrowd=int(index not in wanted)))
-        detections += [_annotation(image, row[BOX], score=row[SCORE]) for row in look.detections]
+        detections += [
+            _annotation(image, row[BOX], score=row[SCORE]) for row in timestep.detections
+        ]
     with contextlib.redirect_stdout(io.StringIO()):  # pycocotools narrates
-        evaluation = COCOeval(_coco(truths, len(looks)), _coco(detections, len(looks)), "bbox")
+        evaluation = COCOeval(
+            _coco(truths, len(timesteps)), _coco(detections, len(timesteps)), "bbox"
+        )
         parameters = evaluation.params
         parameters.areaRng, parameters.maxDets = [[0, np.inf]], [100]
         parameters.iouThrs = parameters.iouThrs[: 1 if only_50 else None]

@@ -16,7 +16,7 @@ from eventface.core.settings import Settings
 from eventface.datasets.label_times import nearest_window_end
 from eventface.evaluation.evaluate import Evaluation
 from eventface.evaluation.matching import match, overlaps
-from eventface.evaluation.takes import BOX, SCORE, Look, Run
+from eventface.evaluation.sequences import BOX, SCORE, SequenceResult, Timestep
 from eventface.events.surface import Surface, steps_per_window
 from eventface.formats.outputs import whole_file
 from eventface.sinks.drawing import COLOURS, tag
@@ -31,8 +31,8 @@ LABEL_COLOUR, DETECTION_COLOUR = COLOURS[1], COLOURS[2]
 class Mistake(NamedTuple):
     badness: float
     caption: str
-    run: Run
-    look: Look
+    run: SequenceResult
+    timestep: Timestep
     box: np.ndarray
 
 
@@ -66,25 +66,37 @@ def _plot(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def _mistakes(runs: Iterable[Run], min_score: float) -> tuple[list[Mistake], list[Mistake]]:
+def _mistakes(
+    runs: Iterable[SequenceResult], min_score: float
+) -> tuple[list[Mistake], list[Mistake]]:
     """Misses, the worse the longer they have lasted, and false alarms, the worse the surer."""
     misses, alarms = [], []
     for run in runs:
-        last_right_us = run.looks[0].t_us if run.looks else 0
-        for look in run.looks:
-            found, false = match(look, min_score)
-            if len(found) == len(look.truth):
-                last_right_us = look.t_us
-            for index in sorted(set(range(len(look.truth))) - set(found)):
-                lasted = (look.t_us - last_right_us) / 1e6
+        last_right_us = run.timesteps[0].t_us if run.timesteps else 0
+        for timestep in run.timesteps:
+            found, false = match(timestep, min_score)
+            if len(found) == len(timestep.truth):
+                last_right_us = timestep.t_us
+            for index in sorted(set(range(len(timestep.truth))) - set(found)):
+                lasted = (timestep.t_us - last_right_us) / 1e6
                 misses.append(
-                    Mistake(lasted, f"missed for {lasted:.2f} s", run, look, look.truth[index, :4])
+                    Mistake(
+                        lasted,
+                        f"missed for {lasted:.2f} s",
+                        run,
+                        timestep,
+                        timestep.truth[index, :4],
+                    )
                 )
             for row in false:
-                near = overlaps(row[None, BOX], look.truth[:, :4]).max(initial=0)
+                near = overlaps(row[None, BOX], timestep.truth[:, :4]).max(initial=0)
                 alarms.append(
                     Mistake(
-                        row[SCORE], f"false {row[SCORE]:.2f}, IoU {near:.2f}", run, look, row[BOX]
+                        row[SCORE],
+                        f"false {row[SCORE]:.2f}, IoU {near:.2f}",
+                        run,
+                        timestep,
+                        row[BOX],
                     )
                 )
     return misses, alarms
@@ -93,9 +105,9 @@ def _mistakes(runs: Iterable[Run], min_score: float) -> tuple[list[Mistake], lis
 def _worst(mistakes: list[Mistake]) -> list[Mistake]:
     chosen: list[Mistake] = []
     for mistake in sorted(mistakes, key=lambda mistake: -mistake.badness):
-        same_run = [other.look.t_us for other in chosen if other.run is mistake.run]
+        same_run = [other.timestep.t_us for other in chosen if other.run is mistake.run]
         if len(chosen) < TILES_OF_A_KIND and all(
-            abs(t - mistake.look.t_us) >= APART_US for t in same_run
+            abs(t - mistake.timestep.t_us) >= APART_US for t in same_run
         ):
             chosen.append(mistake)
     return chosen
@@ -114,7 +126,9 @@ def _sheet(evaluation: Evaluation) -> np.ndarray:
     for position, mistake in enumerate(shown):
         by_run[id(mistake.run)].append((position, mistake))
     for group in by_run.values():
-        ends = [nearest_window_end(mistake.look.t_us, settings.window_us) for _, mistake in group]
+        ends = [
+            nearest_window_end(mistake.timestep.t_us, settings.window_us) for _, mistake in group
+        ]
         pictures = _pictures(group[0][1].run, set(ends), settings)
         for (position, mistake), end_us in zip(group, ends, strict=True):
             top, left = np.array(divmod(position, TILES_ACROSS)) * TILE_SIDE + (24, 0)
@@ -124,16 +138,16 @@ def _sheet(evaluation: Evaluation) -> np.ndarray:
     return sheet
 
 
-def _pictures(run: Run, ends_us: set[int], settings: Settings) -> dict[int, np.ndarray]:
-    """Plays the take again, which costs less than keeping every picture of the first time."""
+def _pictures(run: SequenceResult, ends_us: set[int], settings: Settings) -> dict[int, np.ndarray]:
+    """Plays the sequence again, which costs less than keeping every picture of the first time."""
     surface = Surface(
-        oriented_size(run.take.size, settings),
+        oriented_size(run.sequence.size, settings),
         settings.window_us,
         steps=steps_per_window(settings.window_us),
     )
     pictures = dict.fromkeys(ends_us, surface.picture())
     for end_us in surface.play(
-        orient(events, run.take.size, settings) for events in run.take.play()
+        orient(events, run.sequence.size, settings) for events in run.sequence.play()
     ):
         if end_us in ends_us:
             pictures[end_us] = surface.picture()
@@ -147,15 +161,20 @@ def _tile(mistake: Mistake, picture: np.ndarray, settings: Settings) -> np.ndarr
     shift = TILE_SIDE / 2 - (mistake.box[:2] + mistake.box[2:] / 2) * zoom
     tile = cv2.warpAffine(picture, np.column_stack([np.eye(2) * zoom, shift]), (TILE_SIDE,) * 2)
     tile = cv2.cvtColor(tile, cv2.COLOR_GRAY2RGB)
-    look = mistake.look
-    detections = look.detections[look.detections[:, SCORE] >= settings.min_score, BOX]
-    for boxes, colour in ((look.truth[:, :4], LABEL_COLOUR), (detections, DETECTION_COLOUR)):
+    timestep = mistake.timestep
+    detections = timestep.detections[timestep.detections[:, SCORE] >= settings.min_score, BOX]
+    for boxes, colour in ((timestep.truth[:, :4], LABEL_COLOUR), (detections, DETECTION_COLOUR)):
         for box in boxes:
             corner = box[:2] * zoom + shift
             cv2.rectangle(
                 tile, corner.astype(int), (corner + box[2:] * zoom).astype(int), colour, 2
             )
-    seconds = (look.t_us - mistake.run.looks[0].t_us) / 1e6
-    tag(tile, f"{Path(mistake.run.take.name).stem[-16:]} {seconds:.1f} s", (0, 20), (235, 235, 235))
+    seconds = (timestep.t_us - mistake.run.timesteps[0].t_us) / 1e6
+    tag(
+        tile,
+        f"{Path(mistake.run.sequence.name).stem[-16:]} {seconds:.1f} s",
+        (0, 20),
+        (235, 235, 235),
+    )
     tag(tile, mistake.caption, (0, TILE_SIDE), (235, 235, 235))
     return tile

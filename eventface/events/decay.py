@@ -20,7 +20,7 @@ FADE_PER_EVENT = np.array([0.4, 0.8, 1.6, 3.2], np.float32)
 FADE_PER_SECOND = np.array([0.3, 0.5, 1.5, 5.0], np.float32)
 # Keeps one harsh edge or lamp from drowning the face beside it.
 CLIP = 8.0
-# A silent tile is read as it is until its fastest plane owes this much fading.
+# A silent tile is read as it is until its fastest plane has this much decay pending.
 SMALLEST_FADE = 0.25
 LEVELS = 3
 EVENTS, SECONDS = range(2)
@@ -36,7 +36,7 @@ _even, _odd = map(simd.picker, _pairs)
 _even_of_half, _odd_of_half = map(simd.picker, _pairs[:, :_QUARTER_ROW])
 
 
-class Pyramid(NamedTuple):
+class FadingSurface(NamedTuple):
     """A surface, and its means over squares of 2 and 4 pixels, in which large faces are read.
 
     A tile fades when events fall on it or it is read, so a silent sensor costs next to nothing.
@@ -44,20 +44,20 @@ class Pyramid(NamedTuple):
 
     levels: tuple[np.ndarray, ...]
     """Each [y, x, plane], and a multiple of TILE wide."""
-    owed: np.ndarray
-    """[level, EVENTS or SECONDS, row, column]: what each tile has yet to fade by."""
+    pending: np.ndarray
+    """[level, EVENTS or SECONDS, row, column]: the decay that each tile has yet to undergo."""
 
 
-def empty_pyramid(rows: int, columns: int) -> Pyramid:
+def empty_surface(rows: int, columns: int) -> FadingSurface:
     shapes = [(rows * TILE >> n, -(-columns >> n) * TILE, PLANES) for n in range(LEVELS)]
     levels = tuple(simd.aligned(np.zeros(shape, np.float32)) for shape in shapes)
-    return Pyramid(levels, np.zeros((LEVELS, 2, rows, columns), np.float32))
+    return FadingSurface(levels, np.zeros((LEVELS, 2, rows, columns), np.float32))
 
 
 @subkernel
-def still(planes: np.ndarray) -> Pyramid:
-    """Planes of whole tiles, as a pyramid of one level that owes nothing."""
-    return Pyramid(
+def still(planes: np.ndarray) -> FadingSurface:
+    """Planes of whole tiles, as a surface of one level with no decay pending."""
+    return FadingSurface(
         (planes,), np.zeros((1, 2, len(planes) // TILE, planes.shape[1] // TILE), np.float32)
     )
 
@@ -93,17 +93,21 @@ def measure_activity(tiles: np.ndarray, touched: np.ndarray, activity: np.ndarra
 
 
 @kernel
-def remember(
-    pyramid: Pyramid, tiles: np.ndarray, touched: np.ndarray, nearby: np.ndarray, seconds: float
+def accumulate(
+    fading: FadingSurface,
+    tiles: np.ndarray,
+    touched: np.ndarray,
+    nearby: np.ndarray,
+    seconds: float,
 ) -> None:
     """Fade by one window, add its counts, and clear them. `nearby` is in events per pixel."""
-    (full, half, quarter), owed = pyramid.levels, pyramid.owed.reshape(LEVELS, 2, -1)
+    (full, half, quarter), pending = fading.levels, fading.pending.reshape(LEVELS, 2, -1)
     events, marks, counts = nearby.reshape(-1), touched.reshape(-1), tiles.reshape(-1)
     for level in range(LEVELS):
-        owed_events, owed_seconds = owed[level, EVENTS], owed[level, SECONDS]
+        pending_events, pending_seconds = pending[level, EVENTS], pending[level, SECONDS]
         for i in range(marks.size):
-            owed_events[i] += events[i]
-            owed_seconds[i] += np.float32(seconds)
+            pending_events[i] += events[i]
+            pending_seconds[i] += np.float32(seconds)
     rows, columns = touched.shape
     full_pitch, half_pitch, quarter_pitch = full[0].size, half[0].size, quarter[0].size
     for row in range(rows):
@@ -111,7 +115,7 @@ def remember(
             tile = np.uint64(row * columns + column)
             if not marks[tile]:
                 continue
-            kept = _kept(_fade(owed[0, EVENTS, tile], owed[0, SECONDS, tile]))
+            kept = _kept(_fade(pending[0, EVENTS, tile], pending[0, SECONDS, tile]))
             # Events arrive throughout the window, so the early ones have faded too.
             gain = 1.0 / (1.0 + _fade(events[tile], seconds) * 0.5)
             signed = gain * simd.load(_WITH_SIGN, 0, PLANES)
@@ -135,7 +139,7 @@ def remember(
             for offset in range(TILE_CELLS):
                 counts[np.uint64(cell + offset)] = 0
             for level in range(LEVELS):
-                owed[level, EVENTS, tile] = owed[level, SECONDS, tile] = 0
+                pending[level, EVENTS, tile] = pending[level, SECONDS, tile] = 0
             marks[tile] = False
 
 
@@ -152,13 +156,13 @@ def _updated(values: Any, net: Any, how: tuple) -> Any:
 
 
 @subkernel
-def settle(
-    planes: np.ndarray, owed: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]
+def apply_decay(
+    planes: np.ndarray, pending: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]
 ) -> None:
-    """Fade these ranges of the tiles of one level, where they owe enough to show."""
-    side, pitch = len(planes) // owed.shape[1], planes.shape[1] * PLANES
+    """Fade these ranges of the tiles of one level, where enough is pending to show."""
+    side, pitch = len(planes) // pending.shape[1], planes.shape[1] * PLANES
     for row in range(rows[0], rows[1]):
-        events, seconds = owed[EVENTS, row], owed[SECONDS, row]
+        events, seconds = pending[EVENTS, row], pending[SECONDS, row]
         for column in range(columns[0], columns[1]):
             tile = np.uint64(column)
             if (
@@ -190,14 +194,14 @@ def erase(planes: np.ndarray, tiles: np.ndarray, touched: np.ndarray, pixels: np
 
 
 @kernel
-def picture(pyramid: Pyramid, width: int, height: int) -> np.ndarray:
-    """It settles nothing, as the rounding would make results depend on who is watching."""
-    planes, owed = pyramid.levels[0], pyramid.owed[0]
+def picture(fading: FadingSurface, width: int, height: int) -> np.ndarray:
+    """It applies no decay, as the rounding would make results depend on who is watching."""
+    planes, pending = fading.levels[0], fading.pending[0]
     out, half_way = np.empty((height, width), np.uint8), np.float32(1.5)
     kept, line = np.empty((planes.shape[1], PLANES), np.float32), np.empty(width, np.float32)
     for y in range(height):
-        for column in range(0 if y % TILE else owed.shape[2]):
-            fade = _fade(owed[EVENTS, y // TILE, column], owed[SECONDS, y // TILE, column])
+        for column in range(0 if y % TILE else pending.shape[2]):
+            fade = _fade(pending[EVENTS, y // TILE, column], pending[SECONDS, y // TILE, column])
             simd.store(kept, column * _TILE_ROW, simd.zeros(_TILE_ROW) + _kept(fade))
         row, factors = planes[y].reshape(-1), kept.reshape(-1)
         for x in range(len(line)):

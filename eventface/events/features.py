@@ -8,7 +8,7 @@ import numpy as np
 from eventface.compute import simd
 from eventface.compute.jit import inlined, kernel, subkernel
 from eventface.compute.simd import LANES
-from eventface.events.decay import RECENT_SIGNED, SIGNED, UNSIGNED, Pyramid
+from eventface.events.decay import RECENT_SIGNED, SIGNED, UNSIGNED, FadingSurface
 from eventface.events.resample import COLUMN, cut_strip, open_level, triangle_taps
 
 CELL = 3
@@ -30,7 +30,7 @@ FEATURE_UNIT, LARGEST_FEATURE = 2.0**-9, 8.0
 
 @kernel
 def cell_features(
-    pyramid: Pyramid, left: float, top: float, cell_px: float, rows: int, columns: int
+    fading: FadingSurface, left: float, top: float, cell_px: float, rows: int, columns: int
 ) -> np.ndarray:
     """[column, pair of channels, row] features, as int16 in int32, from the corner (left, top).
 
@@ -41,7 +41,7 @@ def cell_features(
     step, strips, samples = cell_px / CELL, -(-rows // STRIP_CELLS), columns * CELL + 2
     height = (strips * STRIP_CELLS + 1) * cell_px
     planes, scale, radius = open_level(
-        pyramid, left - step, top - step, samples * step, height, step * CELL_BLUR
+        fading, left - step, top - step, samples * step, height, step * CELL_BLUR
     )
     across = triangle_taps(
         (left - step / 2) * scale, step * scale, radius, samples, planes.shape[1]

@@ -1,6 +1,6 @@
-"""What the layers and the follower read: squares of the surface round a place.
+"""What the layers and the follower read: squares of the surface round a candidate.
 
-A *place* is (centre x, centre y, size), where size is the height of an upright face there.
+A *candidate* is (centre x, centre y, size), where size is the height of an upright face there.
 """
 
 import math
@@ -10,28 +10,30 @@ import numpy as np
 from eventface.compute import simd
 from eventface.compute.jit import subkernel
 from eventface.compute.simd import LANES
-from eventface.events.decay import PLANES, Pyramid
+from eventface.events.decay import PLANES, FadingSurface
 from eventface.events.resample import COLUMN, cut_strip, open_level, triangle_taps
 
-PATCH, SCREEN_PATCH = 48, 32
-"""Samples along the side of a patch, for the last stage and for the screen."""
+PATCH, STAGE2_PATCH = 48, 32
+"""Samples along the side of a patch, for stages 3 and 2."""
 FACE_SHARE = 7 / 12
 """The face's height in a patch. The rest shows hair and shoulders, all there is of a slow head."""
 
 
 @subkernel
-def patches(pyramid: Pyramid, places: np.ndarray, side: int, face_share: float) -> np.ndarray:
-    """[place, y, x, plane] squares of `side` samples, this share of which is the face's height.
+def patches(
+    fading: FadingSurface, candidates: np.ndarray, side: int, face_share: float
+) -> np.ndarray:
+    """[candidate, y, x, plane] squares of `side` samples, this share of which is the face's height.
 
     `side` is a multiple of LANES. Values are compressed by a signed square root, then scaled to
     about unit size.
     """
     size, pitch = side * side * PLANES, side * PLANES
-    out, strip = simd.empty(len(places) * size), simd.empty(side * COLUMN)
-    for i in range(len(places)):
-        step = places[i, 2] / (side * face_share)
-        left, top = places[i, 0] - step * side / 2, places[i, 1] - step * side / 2
-        planes, scale, radius = open_level(pyramid, left, top, step * side, step * side, step)
+    out, strip = simd.empty(len(candidates) * size), simd.empty(side * COLUMN)
+    for i in range(len(candidates)):
+        step = candidates[i, 2] / (side * face_share)
+        left, top = candidates[i, 0] - step * side / 2, candidates[i, 1] - step * side / 2
+        planes, scale, radius = open_level(fading, left, top, step * side, step * side, step)
         across = triangle_taps(
             (left + step / 2) * scale, step * scale, radius, side, planes.shape[1]
         )
@@ -50,7 +52,7 @@ def patches(pyramid: Pyramid, places: np.ndarray, side: int, face_share: float) 
         gain = 1 / (math.sqrt(simd.total(energy) / size) + 0.1)
         for at in range(i * size, (i + 1) * size, LANES):
             simd.store(out, at, simd.load(out, at, LANES) * gain)
-    return out.reshape(len(places), side, side, PLANES)
+    return out.reshape(len(candidates), side, side, PLANES)
 
 
 @subkernel

@@ -12,7 +12,7 @@ from eventface.compute import simd
 from eventface.compute.jit import subkernel
 from eventface.compute.simd import LANES
 from eventface.events.counts import TILE
-from eventface.events.decay import PLANES, Pyramid, settle
+from eventface.events.decay import PLANES, FadingSurface, apply_decay
 from eventface.events.regions import tile_span
 
 COLUMN = PLANES * LANES
@@ -27,19 +27,19 @@ Taps = tuple[np.ndarray, np.ndarray]
 
 @subkernel
 def open_level(
-    pyramid: Pyramid, left: float, top: float, width: float, height: float, radius: float
+    fading: FadingSurface, left: float, top: float, width: float, height: float, radius: float
 ) -> tuple[np.ndarray, float, float]:
-    """The coarsest level that will do, settled in this rectangle; its scale; the radius in it."""
+    """The coarsest level that will do, decayed in this rectangle; its scale; the radius in it."""
     level = 0
-    while level + 1 < len(pyramid.levels) and radius >= NARROWEST_RADIUS * (2 << level):
+    while level + 1 < len(fading.levels) and radius >= NARROWEST_RADIUS * (2 << level):
         level += 1
-    rows = tile_span(top - radius, top + height + radius, pyramid.owed.shape[2])
-    columns = tile_span(left - radius, left + width + radius, pyramid.owed.shape[3])
-    settle(pyramid.levels[level], pyramid.owed[level], rows, columns)
+    rows = tile_span(top - radius, top + height + radius, fading.pending.shape[2])
+    columns = tile_span(left - radius, left + width + radius, fading.pending.shape[3])
+    apply_decay(fading.levels[level], fading.pending[level], rows, columns)
     scale = 1 / (1 << level)
     # The level's own averaging gives part of the blur: a triangle's variance is radius² / 6.
     rest = math.sqrt((radius * scale) ** 2 - (1 - scale**2) / 2)
-    return pyramid.levels[level], scale, max(rest, 1.0)
+    return fading.levels[level], scale, max(rest, 1.0)
 
 
 @subkernel

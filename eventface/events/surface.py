@@ -38,10 +38,10 @@ class Surface:
         self.denoiser = Denoiser(size)
         self.counts = Counts(size)
         tiles = self.counts.touched.shape
-        self.pyramid = decay.empty_pyramid(*tiles)
+        self.fading = decay.empty_surface(*tiles)
         self.activity = np.zeros(tiles, np.float32)
         """Net events in each tile in the window that closed last."""
-        self.count_matrix = np.zeros_like(self.pyramid.levels[0]) if keep_counts else None
+        self.count_matrix = np.zeros_like(self.fading.levels[0]) if keep_counts else None
         """With `keep_counts`, the last window's ON plus OFF counts, in the first plane."""
         self.closed_us = 0
         """The end of the window that closed last, plus any time that was gone through twice."""
@@ -100,7 +100,7 @@ class Surface:
 
     def fade(self, events_per_pixel: float) -> None:
         """As if so many events had fallen everywhere."""
-        self.pyramid.owed[:, decay.EVENTS] += events_per_pixel
+        self.fading.pending[:, decay.EVENTS] += events_per_pixel
 
     def faults(self) -> list[str]:
         """What has been wrong with the events so far."""
@@ -110,13 +110,13 @@ class Surface:
     @property
     def planes(self) -> np.ndarray:
         """[y, x, plane] at full size, padded to whole tiles."""
-        (planes, *_), (rows, columns) = self.pyramid.levels, self.activity.shape
-        decay.settle(planes, self.pyramid.owed[0], (0, rows), (0, columns))
+        (planes, *_), (rows, columns) = self.fading.levels, self.activity.shape
+        decay.apply_decay(planes, self.fading.pending[0], (0, rows), (0, columns))
         return planes
 
     def picture(self) -> np.ndarray:
         """8-bit grey: light where the scene has brightened, and dark where it has darkened."""
-        return decay.picture(self.pyramid, *self.size)
+        return decay.picture(self.fading, *self.size)
 
     def take_active_tiles(self) -> np.ndarray:
         return regions.take_active_tiles(self._change, self.denoiser.passed_noise_hz)
@@ -147,14 +147,14 @@ class Surface:
         self._heard_us, self._repeated_us = self.end_us, 0
         self.clock_starts += 1
         self.denoiser.start_clock(t_us)
-        for state in (*self.pyramid.levels, self._change):
+        for state in (*self.fading.levels, self._change):
             state.fill(0)
 
     def close_window(self, end_us: int) -> int:
         counts, seconds = self.counts, self.window_us / 1e6
         if self.denoiser.advance(self.window_us):
             decay.erase(
-                self.pyramid.levels[0], counts.tiles, counts.touched, self.denoiser.hot_pixels
+                self.fading.levels[0], counts.tiles, counts.touched, self.denoiser.hot_pixels
             )
         noise = self._noise = self.denoiser.passed_noise_hz * seconds
         if self.count_matrix is not None:
@@ -162,7 +162,7 @@ class Surface:
         decay.measure_activity(counts.tiles, counts.touched, self.activity)
         regions.gather_change(self._change, self.activity, seconds, noise)
         regions.activity_nearby(self.activity, noise, self._nearby)
-        decay.remember(self.pyramid, counts.tiles, counts.touched, self._nearby, seconds)
+        decay.accumulate(self.fading, counts.tiles, counts.touched, self._nearby, seconds)
         self.closed_us, self.end_us = end_us + self._repeated_us, self._end_of(end_us)
         self.is_catching_up = end_us <= self._furthest_us
         self._furthest_us = max(self._furthest_us, end_us)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import places_of
+from eventface.compute.boxes import candidates_of
 from eventface.compute.fft import Transform
 from eventface.compute.network import Trace, deconvolve, forward
 from eventface.core.images import Pyramid
@@ -61,17 +61,17 @@ class Observer:
         self._low_pass = np.exp(-2 * (np.pi * MAP_BLUR * side) ** 2 * squares).astype(np.float32)
 
     def look(self, grey: Pyramid, colour: Pyramid, box: np.ndarray) -> Glimpse:
-        place = places_of(box[None])[0]
-        side, step = self._finder.metadata.patch, place[2] / search.FIELD_FACE
-        patch = self._finder.prepare(grey.around(place[0], place[1], step, side))
+        candidate = candidates_of(box[None])[0]
+        side, step = self._finder.metadata.patch, candidate[2] / search.FIELD_FACE
+        patch = self._finder.prepare(grey.around(candidate[0], candidate[1], step, side))
         traces = forward(self._finder.stages, patch[None], linear_end=True)
-        left, top = place[:2] - step * side / 2
+        left, top = candidate[:2] - step * side / 2
         log_odds, found = search.blend_outputs(traces.pop().activations[0], left, top, step)
         if self._backbone is not self._finder:
             step *= side / self._backbone.metadata.patch
-            square = colour.around(place[0], place[1], step, self._backbone.metadata.patch)
+            square = colour.around(candidate[0], candidate[1], step, self._backbone.metadata.patch)
             traces = forward(self._backbone.stages, self._backbone.prepare(square)[None])
-        return Glimpse(log_odds, found, place[:2], step, patch, traces)
+        return Glimpse(log_odds, found, candidate[:2], step, patch, traces)
 
     def steady(self, glimpses: Sequence[Glimpse]) -> np.ndarray:
         """The boxes of one face over one window."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.compute.boxes import best_new
+from eventface.compute.boxes import non_max_suppression
 from eventface.compute.jit import kernel, subkernel
 from eventface.compute.layers import decode_boxes
 from eventface.compute.network import forward
@@ -61,7 +61,7 @@ def read_outputs(
     """The best distinct faces in a map of the last stage, whose input began at (left, top)."""
     rows, columns = np.nonzero(outputs[:, :, 0] >= lowest + CAUTION)
     log_odds, boxes = _decode(outputs, rows, columns, left, top, step)
-    kept = best_new(boxes, log_odds, -np.inf, most, boxes[:0], SAME_FACE_IOU)
+    kept = non_max_suppression(boxes, log_odds, -np.inf, most, boxes[:0], SAME_FACE_IOU)
     return log_odds[kept], boxes[kept]
 
 
@@ -80,10 +80,10 @@ def blend_outputs(
 def _decode(
     outputs: np.ndarray, rows: np.ndarray, columns: np.ndarray, left: float, top: float, step: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    chosen, places = np.empty((rows.size, 5)), np.empty((rows.size, 3))
+    chosen, candidates = np.empty((rows.size, 5)), np.empty((rows.size, 3))
     for i in range(rows.size):
         chosen[i] = outputs[rows[i], columns[i], :5]
-        places[i, 0] = left + (columns[i] * FIELD_STEP + FIELD / 2) * step
-        places[i, 1] = top + (rows[i] * FIELD_STEP + FIELD / 2) * step
-        places[i, 2] = FIELD_FACE * step
-    return chosen[:, 0] - CAUTION, decode_boxes(chosen, places)
+        candidates[i, 0] = left + (columns[i] * FIELD_STEP + FIELD / 2) * step
+        candidates[i, 1] = top + (rows[i] * FIELD_STEP + FIELD / 2) * step
+        candidates[i, 2] = FIELD_FACE * step
+    return chosen[:, 0] - CAUTION, decode_boxes(chosen, candidates)

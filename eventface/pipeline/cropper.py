@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import SAME_PLACE_IOU, iou_matrix
+from eventface.compute.boxes import NMS_IOU, iou_matrix
 from eventface.core.clock import is_jump
 from eventface.core.images import Pyramid
 from eventface.core.orient import orient_picture
@@ -102,7 +102,7 @@ class Cropper:
                 log_odds, boxes = search.search(
                     self._finder, grey, level, WORTH_A_LOOK, FACES_PER_LEVEL
                 )
-                new = iou_matrix(boxes, known).max(1, initial=0) < SAME_PLACE_IOU
+                new = iou_matrix(boxes, known).max(1, initial=0) < NMS_IOU
                 roster.adopt((log_odds[new], boxes[new]), frame.t_us)
         roster.tracks = [t for t in roster.tracks if t.was_confirmed or t.log_odds >= WORTH_A_LOOK]
         roster.prune(frame.image.shape[1::-1], frame.t_us)

@@ -10,7 +10,7 @@ from eventface.core.events import Events, Size, as_events
 from eventface.core.orient import orient, oriented_size
 from eventface.core.results import Result
 from eventface.core.settings import Settings
-from eventface.detection.finder import CascadeFinder, Finder
+from eventface.detection.detector import CascadeDetector, Finder
 from eventface.detection.model import load_model
 from eventface.detection.paper import PaperFilters
 from eventface.events.checks import InputChecks
@@ -48,9 +48,9 @@ class Detector:
             upright,
             settings.window_us,
             steps=steps_per_window(settings.window_us),
-            keep_counts=isinstance(model.last_stage, PaperFilters),
+            keep_counts=isinstance(model.stage3, PaperFilters),
         )
-        finder = finder or CascadeFinder(model, upright, settings.min_face)
+        finder = finder or CascadeDetector(model, upright, settings.min_face)
         self.tracker = Tracker(finder, settings.min_face, settings.min_score)
         self._checks = InputChecks(self._sensor_size)
         self._lost_us = self._lost_until_us = 0

@@ -19,7 +19,7 @@ from eventface.core.events import Events, join, select
 from eventface.core.progress import Progress, silent
 from eventface.core.results import Result, Statistics
 from eventface.core.settings import Settings
-from eventface.pipeline.run import Detection
+from eventface.pipeline.run import Run
 from eventface.sources import Source, open_source
 from eventface.sources.in_memory import MemorySource
 from eventface.sources.live.paced import PacedFeed
@@ -50,7 +50,7 @@ class Timing:
 
 def time_stream(source: Source, settings: Settings, duration_us: int) -> Timing:
     feed = PacedFeed(source, loop=True)
-    return _time(Detection(feed, settings.model_copy(update={"end_us": duration_us})), feed.due)
+    return _time(Run(feed, settings.model_copy(update={"end_us": duration_us})), feed.due)
 
 
 def time_over_tcp(
@@ -72,7 +72,7 @@ def time_over_tcp(
     try:
         ours.recv()
         address = address_of(ports)
-        return _time(Detection(address, settings.model_copy(update={"end_us": duration_us})), due)
+        return _time(Run(address, settings.model_copy(update={"end_us": duration_us})), due)
     except EOFError as error:
         raise EventfaceError(f"{path}: the stand-in camera did not start") from error
     finally:
@@ -93,11 +93,11 @@ def _serve(path: Path, settings: Settings, ports: dict[str, int], loop: bool, pi
     os._exit(0)
 
 
-def _time(detection: Detection, due: Callable[[int], float]) -> Timing:
+def _time(run: Run, due: Callable[[int], float]) -> Timing:
     """Timers are wrapped round the detector's parts here, so that normal runs pay nothing."""
-    detector, spent = detection.open().branches.detector, defaultdict[str, float](float)
+    detector, spent = run.open().branches.detector, defaultdict[str, float](float)
     if detector is None:
-        raise EventfaceError(f"{detection.source.name}: the harness times events, and has none")
+        raise EventfaceError(f"{run.source.name}: the harness times events, and has none")
     last_event_us = [0]
 
     def clock(owner: Any, method: str, stage: str) -> None:
@@ -121,20 +121,20 @@ def _time(detection: Detection, due: Callable[[int], float]) -> Timing:
     clock(detector.tracker, "follow", "follow")
     clock(detector.tracker, "scan", "scan")
     results, rows, began, cpu = [], [], time.monotonic(), time.process_time()
-    for result in detection:
+    for result in run:
         now = time.monotonic()
         results.append(result)
         if result.branch == "events":
-            is_empty = last_event_us[0] < result.t_us - detection.settings.window_us
+            is_empty = last_event_us[0] < result.t_us - run.settings.window_us
             latency = now - due(result.t_us if is_empty else last_event_us[0])
             work = [spent.pop(stage, 0.0) for stage in STAGES[1:]]
             rows.append((latency, latency - sum(work), *work))
     if not rows:
-        raise EventfaceError(f"{detection.source.name}: it holds no events")
+        raise EventfaceError(f"{run.source.name}: it holds no events")
     cpu_share = (time.process_time() - cpu) / (time.monotonic() - began)
     latencies, *stages = np.transpose(rows)
     return Timing(
-        results, latencies, dict(zip(STAGES, stages, strict=True)), cpu_share, detection.statistics
+        results, latencies, dict(zip(STAGES, stages, strict=True)), cpu_share, run.statistics
     )
 
 

@@ -159,10 +159,10 @@ def _detect_into(job: Job, path: Path) -> str:
     from eventface.pipeline.run import detect
     from eventface.sinks import FileSink, needs_pictures, storing
 
-    detection = detect(job.recording, job.settings, pictures=needs_pictures(path)).open()
-    with storing(FileSink(path, detection.scene)) as sink:
+    run = detect(job.recording, job.settings, pictures=needs_pictures(path)).open()
+    with storing(FileSink(path, run.info)) as sink:
         try:
-            for result in detection:
+            for result in run:
                 sink.write(result)
         except DamagedInputError as error:
             if not sink.has_results:

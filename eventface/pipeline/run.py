@@ -13,7 +13,7 @@ from eventface.core.results import Frame, Result, Statistics
 from eventface.core.settings import Settings
 from eventface.formats.outputs import check_outputs
 from eventface.pipeline.branches import Branches
-from eventface.sinks import Scene
+from eventface.sinks import StreamInfo
 from eventface.sources import Origin, Source, is_live, open_source
 from eventface.sources.live.feed import FIRST_WAIT_S, Feed
 from eventface.sources.span import Span
@@ -28,7 +28,7 @@ def detect(
     reconnect: bool = False,
     record: str | Path | None = None,
     overwrite: bool = False,
-) -> "Detection":
+) -> "Run":
     """Find and track faces: one result per window, with `for` or `async for`.
 
     `source` is a file, "camera", "camera:SERIAL" or "tcp://HOST:PORT". It is opened when the first
@@ -48,22 +48,20 @@ def detect(
                 f"{record}: a live or paced source can be recorded, to an .aedat4 file"
             )
         check_outputs([record], [Path(source)], overwrite=overwrite)
-    return Detection(
+    return Run(
         source, settings, pictures=pictures, realtime=realtime, reconnect=reconnect, record=record
     )
 
 
-def crop(
-    video: str | Path, settings: Settings | None = None, *, pictures: bool = False
-) -> "Detection":
+def crop(video: str | Path, settings: Settings | None = None, *, pictures: bool = False) -> "Run":
     """Steady face boxes in a video, a folder of pictures or an .aedat4: one result per frame."""
     from eventface.sources.footage import open_frames
 
     settings = (settings or Settings()).model_copy(update={"branch": "frames", "video": None})
-    return Detection(Path(video), settings, pictures=pictures, opener=open_frames)
+    return Run(Path(video), settings, pictures=pictures, opener=open_frames)
 
 
-class Detection:
+class Run:
     """One pass over a source. Leaving its loop early, or `close`, releases the source."""
 
     source: Origin
@@ -101,10 +99,10 @@ class Detection:
         return self
 
     @property
-    def scene(self) -> Scene:
+    def info(self) -> StreamInfo:
         size = oriented_size(self.source.size, self.settings)
         caption = "simulated" * self.source.simulated
-        return Scene(size, caption, tuple(self.branches.names), self.source.metavision_zero_us)
+        return StreamInfo(size, caption, tuple(self.branches.names), self.source.metavision_zero_us)
 
     @property
     def latest_frame(self) -> Frame | None:
@@ -119,7 +117,7 @@ class Detection:
     def __iter__(self) -> Iterator[Result]:
         if self._is_used:
             raise UsageError(
-                "a detection gives its results once; call detect again, or keep them in a list"
+                "a run gives its results once; call detect again, or keep them in a list"
             )
         self._is_used = True
         try:

@@ -23,7 +23,7 @@ _SINKS = {
 }
 
 
-class Scene(NamedTuple):
+class StreamInfo(NamedTuple):
     """What a sink may need to know before the first result."""
 
     size: Size
@@ -82,12 +82,12 @@ def keeps_one_branch(path: Path) -> bool:
 class FileSink:
     """The sink for a path, with errors that name it."""
 
-    def __init__(self, path: Path, scene: Scene) -> None:
+    def __init__(self, path: Path, info: StreamInfo) -> None:
         module, name = _lookup(path)
         kind = getattr(import_module(f"{__name__}.{module}"), name)
         self._path, self.has_results = path, False
-        self._branches = scene.branches[:1] if keeps_one_branch(path) else scene.branches
-        self._file = StreamedFile[Sink](path, lambda file: kind(file, scene))
+        self._branches = info.branches[:1] if keeps_one_branch(path) else info.branches
+        self._file = StreamedFile[Sink](path, lambda file: kind(file, info))
 
     def write(self, result: Result) -> None:
         self.has_results = True

@@ -10,7 +10,7 @@ import numpy as np
 
 from eventface.core.results import Result
 from eventface.formats.labels import RESULTS_MARK
-from eventface.sinks import Scene
+from eventface.sinks import StreamInfo
 
 BBOX_DTYPE = np.dtype(
     {
@@ -25,8 +25,8 @@ _IMAGE = struct.Struct("<q?")
 class BboxSink:
     """Its times are those that Prophesee's tools give the same events."""
 
-    def __init__(self, file: BinaryIO, scene: Scene) -> None:
-        self._file, self._count, self._zero_us = file, 0, scene.metavision_zero_us
+    def __init__(self, file: BinaryIO, info: StreamInfo) -> None:
+        self._file, self._count, self._zero_us = file, 0, info.metavision_zero_us
         self._write_header()
 
     def write(self, result: Result) -> None:
@@ -55,8 +55,8 @@ class CocoSink:
 
     _UNFINISHED = b'\n], "images": []}\n'
 
-    def __init__(self, file: BinaryIO, scene: Scene) -> None:
-        self._file, self._size = file, scene.size
+    def __init__(self, file: BinaryIO, info: StreamInfo) -> None:
+        self._file, self._size = file, info.size
         self._images = tempfile.TemporaryFile()  # noqa: SIM115
         self._image_id = self._annotation_id = 0
         self._append('{"info": {}, "categories": [{"id": 1, "name": "face"}], "annotations": [')

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from eventface.compute.boxes import covered, iou
+from eventface.compute.boxes import intersection_over_minimum, iou
 from eventface.core.events import Size
 from eventface.core.results import Face
-from eventface.detection.finder import Judged
+from eventface.detection.detector import Judged
 from eventface.tracking.track import NEUTRAL, Track
 
 WORTH_TRACKING = -1.5
@@ -63,9 +63,14 @@ class Roster:
             if not track.survives(t_us) or track.box[3] < smallest:
                 continue
             is_sure = track.doubted_us is None
-            if covered(track.box, sensor) < (LEAST_VISIBLE if is_sure else LEAST_VISIBLE_IN_DOUBT):
+            if intersection_over_minimum(track.box, sensor) < (
+                LEAST_VISIBLE if is_sure else LEAST_VISIBLE_IN_DOUBT
+            ):
                 continue
-            rival = next((k for k in kept if covered(k.box, track.box) > SAME_FACE_COVER), None)
+            rival = next(
+                (k for k in kept if intersection_over_minimum(k.box, track.box) > SAME_FACE_COVER),
+                None,
+            )
             if rival is None:
                 kept.append(track)
             elif not rival.is_resting and track.log_odds > max(rival.log_odds + BETTER_BY, NEUTRAL):
@@ -83,7 +88,7 @@ class Roster:
     def _owner_of(self, box: np.ndarray) -> Track | None:
         def owns(track: Track) -> bool:
             is_lost = track.was_confirmed and track.doubted_us is not None
-            return covered(track.box, box) > SAME_FACE_COVER or (
+            return intersection_over_minimum(track.box, box) > SAME_FACE_COVER or (
                 is_lost and iou(track.box, box) > RETURN_IOU
             )
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from eventface.compute.boxes import NO_BOXES, iou
 from eventface.core.results import Face
-from eventface.detection.finder import Finder
+from eventface.detection.detector import Finder
 from eventface.detection.follower import Follower, follower_transform
 from eventface.events.surface import Surface
 from eventface.tracking.roster import Roster
@@ -39,7 +39,7 @@ class Tracker:
             roster.prune(surface.size, t_us)
         for track in roster.tracks:
             if track.confirmed and not track.follower:
-                track.follower = Follower(self._transform, surface.pyramid, track.box)
+                track.follower = Follower(self._transform, surface.fading, track.box)
 
     def faces(self) -> tuple[Face, ...]:
         faces = [
@@ -62,7 +62,7 @@ class Tracker:
             if track.fresh_activity * w * h < FEWEST_EVENTS:
                 continue
             if track.follower:
-                track.follower.follow(surface.pyramid, track.box, track.fresh_activity)
+                track.follower.follow(surface.fading, track.box, track.fresh_activity)
             if self._t_us - track.looked_us >= _look_period_us(track):
                 due.append(track)
         if due:
@@ -70,7 +70,7 @@ class Tracker:
             for track, log_odds, box in zip(due, *judged, strict=True):
                 track.observe(float(log_odds), box, self._t_us)
                 if track.follower:
-                    track.follower.learn(surface.pyramid, track.box, track.news)
+                    track.follower.learn(surface.fading, track.box, track.news)
 
     def scan(self, surface: Surface) -> None:
         known = [t.box for t in self._roster.tracks if t.confirmed and t.log_odds > NEUTRAL]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import places_of
-from eventface.compute.layers import Layer, spread_back, transpose_filters
+from eventface.compute.boxes import candidates_of
+from eventface.compute.layers import Layer, transpose_filters, transposed_convolution
 from eventface.compute.network import Trace, forward, unpool
 from eventface.compute.simd import LANES
 from eventface.core.images import Pyramid
@@ -22,16 +22,16 @@ from eventface.frames.backbone import (
 )
 from eventface.simulation.sensor import DISPLAY_GAMMA
 from eventface.training import joint, mining
-from eventface.training.actors import log_uniform
 from eventface.training.gradients import weight_gradient
 from eventface.training.library import Library
 from eventface.training.scenes import stage_scene
 from eventface.training.snapshots import sort_faces
+from eventface.training.sprites import log_uniform
 from eventface.training.workers import Workers
 
 FILTERS = (16, 48, 64, 96, LANES)
 ROUNDS = 4
-PROPOSALS_PER_LEVEL, RANDOM_PLACES = 3, 8
+PROPOSALS_PER_LEVEL, RANDOM_CANDIDATES = 3, 8
 MINED_LOG_ODDS = -5.0 - search.CAUTION
 
 
@@ -60,8 +60,8 @@ class BackboneNetwork:
         self.backbone = assemble(metadata, [(layer.weights, layer.bias) for layer in layers])
         self.layers: Sequence[Layer] = [stage.layer for stage in self.backbone.stages]
 
-    def patch(self, picture: Picture, place: np.ndarray, mirrored: bool) -> np.ndarray:
-        side, (x, y, size) = FINDER_FORM[1], place
+    def patch(self, picture: Picture, candidate: np.ndarray, mirrored: bool) -> np.ndarray:
+        side, (x, y, size) = FINDER_FORM[1], candidate
         grey = Pyramid(picture.image).around(x, y, size / search.FIELD_FACE, side)
         inner = slice((side - search.FIELD) // 2, (side + search.FIELD) // 2)
         return local_contrast(grey)[inner, inner][:, :: -1 if mirrored else 1]
@@ -80,7 +80,7 @@ class BackboneNetwork:
             side = len(layer.weights)
             gradients.append(weight_gradient(trace.padded_input, signal, side, layer.stride))
             if trace is not traces[0]:
-                signal = spread_back(
+                signal = transposed_convolution(
                     signal, transpose_filters(layer.weights), trace.padded_input, side, layer.stride
                 )
                 signal *= trace.padded_input > 0
@@ -114,7 +114,7 @@ def train_backbone(
     pictures: list[Picture] = []
 
     def at_random(picture: Picture, rng: np.random.Generator) -> np.ndarray:
-        return mining.random_places(picture.image.shape, RANDOM_PLACES, rng)
+        return mining.random_candidates(picture.image.shape, RANDOM_CANDIDATES, rng)
 
     def by_search(picture: Picture, rng: np.random.Generator) -> np.ndarray:
         pyramid, smallest = Pyramid(picture.image), rng.uniform(20, 30)
@@ -122,7 +122,7 @@ def train_backbone(
             search.search(network.backbone, pyramid, level, MINED_LOG_ODDS, PROPOSALS_PER_LEVEL)[1]
             for level in search.levels(picture.image.shape, smallest)
         ]
-        return places_of(np.vstack(found))
+        return candidates_of(np.vstack(found))
 
     for number in range(1, ROUNDS + 1):
         shot = workers.each(

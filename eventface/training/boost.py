@@ -6,10 +6,10 @@ import numpy as np
 import scipy.linalg
 from scipy.special import expit
 
-from eventface.compute.boxes import places_of
+from eventface.compute.boxes import candidates_of
 from eventface.compute.layers import Layer
 from eventface.detection.cascade import Cascade
-from eventface.events.decay import Pyramid
+from eventface.events.decay import FadingSurface
 from eventface.events.features import (
     CHANNELS,
     FACE_CELLS,
@@ -19,7 +19,7 @@ from eventface.events.features import (
     cell_features,
 )
 from eventface.training import mining
-from eventface.training.gradients import descend
+from eventface.training.gradients import optimiser_step
 from eventface.training.snapshots import Snapshot
 from eventface.training.workers import Workers
 
@@ -52,16 +52,16 @@ def vote(answers: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> float:
     return float(np.log((1 - error) / error) / 2)
 
 
-def window_features(pyramid: Pyramid, places: np.ndarray) -> np.ndarray:
-    """One flat row for each place: what the scan would see there."""
+def window_features(fading: FadingSurface, candidates: np.ndarray) -> np.ndarray:
+    """One flat row for each candidate: what the scan would see there."""
     side, inner = (
         WINDOW_CELLS + 2 * NORMALISING_REACH,
         slice(NORMALISING_REACH, NORMALISING_REACH + WINDOW_CELLS),
     )
-    rows = np.empty((len(places), np.prod(WINDOW_SHAPE)), np.float32)
-    for row, (x, y, size) in zip(rows, places[:, :3], strict=True):
+    rows = np.empty((len(candidates), np.prod(WINDOW_SHAPE)), np.float32)
+    for row, (x, y, size) in zip(rows, candidates[:, :3], strict=True):
         cell = size / FACE_CELLS
-        around = cell_features(pyramid, x - cell * side / 2, y - cell * side / 2, cell, side, side)
+        around = cell_features(fading, x - cell * side / 2, y - cell * side / 2, cell, side, side)
         row[:] = as_floats(around)[:, inner, inner].ravel()
     return rows
 
@@ -108,7 +108,9 @@ def _refit_jointly(
         errors = (expit(answers @ votes + offset) - truth) / len(batch)
         upstream = errors[:, None] * votes * (np.abs(responses) < 1)
         left = 1 - step / steps
-        descend(bank, np.vstack([batch.T @ upstream, upstream.sum(0)]), velocity, REFIT_RATE * left)
+        optimiser_step(
+            bank, np.vstack([batch.T @ upstream, upstream.sum(0)]), velocity, REFIT_RATE * left
+        )
         weights[:, 0], bank.bias[0] = first, first_bias
         votes = np.maximum(votes - 0.1 * left * (errors @ answers), 0.01)
         offset -= 0.3 * left * errors.sum()
@@ -137,7 +139,7 @@ def _add_filter(
     chosen = rng.choice(len(rows), min(SAMPLES_PER_FIT, len(rows)), p=weights)
     direction, bias = _ridge_filter(rows[chosen], signs[chosen], workers)
     responses = rows @ direction + bias
-    # The scan ranks places by the first filter, so that one is hardly clipped.
+    # The scan ranks candidates by the first filter, so that one is hardly clipped.
     clipped = CLIPPED_SHARE if cascade else 0.02
     gain = 1 / max(np.quantile(np.abs(responses[chosen]), 1 - clipped), 1e-6)
     alpha = max(vote(np.clip(responses * gain, -1, 1), signs, weights), 1e-3)
@@ -180,8 +182,8 @@ def _face_rows(
     def cut(index: int, rng: np.random.Generator) -> np.ndarray:
         snapshot = with_faces[order[index]]
         # As far off as the scan's nearest cell and scale can be.
-        places = mining.jitter(places_of(snapshot.faces), 0.03, 0.06, rng)
-        return window_features(snapshot.pyramid(), places)
+        candidates = mining.jitter(candidates_of(snapshot.faces), 0.03, 0.06, rng)
+        return window_features(snapshot.fading(), candidates)
 
     return np.vstack(workers.each("Cutting out faces", cut, len(order), rng))
 
@@ -197,12 +199,12 @@ def _background_rows(
 
     def cut(index: int, rng: np.random.Generator) -> np.ndarray:
         snapshot = snapshots[order[index]]
-        pyramid, most = snapshot.pyramid(), BACKGROUNDS_PER_SNAPSHOT
-        places = (
-            propose(pyramid, most, rng)
+        fading, most = snapshot.fading(), BACKGROUNDS_PER_SNAPSHOT
+        candidates = (
+            propose(fading, most, rng)
             if propose
-            else mining.random_places(snapshot.shape, most, rng)
+            else mining.random_candidates(snapshot.shape, most, rng)
         )
-        return window_features(pyramid, places[mining.is_background(places, snapshot)])
+        return window_features(fading, candidates[mining.is_background(candidates, snapshot)])
 
     return np.vstack(workers.each("Mining background", cut, len(order), rng))

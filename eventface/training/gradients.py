@@ -7,8 +7,8 @@ import numpy as np
 from eventface.compute.jit import kernel
 from eventface.compute.layers import (
     Layer,
-    spread_back,
     transpose_filters,
+    transposed_convolution,
     window_offsets,
 )
 from eventface.compute.product import add_product
@@ -27,14 +27,14 @@ def backpropagate(
     for layer, below in zip(layers[::-1], maps[-2::-1], strict=True):
         gradients.append(weight_gradient(below, upstream, len(layer.weights), layer.stride))
         if below is not maps[0]:
-            upstream = spread_back(
+            upstream = transposed_convolution(
                 upstream, transpose_filters(layer.weights), below, len(layer.weights), layer.stride
             )
             _gate(upstream, below)
     return gradients[::-1]
 
 
-def descend(layer: Layer, gradient: np.ndarray, velocity: np.ndarray, rate: float) -> None:
+def optimiser_step(layer: Layer, gradient: np.ndarray, velocity: np.ndarray, rate: float) -> None:
     """Step in place along the orthogonalised Nesterov momentum, which needs few passes."""
     velocity *= MOMENTUM
     velocity += gradient

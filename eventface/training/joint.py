@@ -9,43 +9,43 @@ import numpy as np
 from scipy.special import expit
 
 from eventface.compute import simd
-from eventface.compute.boxes import boxes_of, iou, places_of
+from eventface.compute.boxes import boxes_of, candidates_of, iou
 from eventface.compute.layers import Layer, activations, decode_boxes, encode_boxes
 from eventface.compute.simd import LANES
 from eventface.detection.cascade import Cascade
 from eventface.training import mining
-from eventface.training.gradients import backpropagate, descend
+from eventface.training.gradients import backpropagate, optimiser_step
 from eventface.training.snapshots import Snapshot
 from eventface.training.workers import Workers
 
 # (side, filters, stride) of each layer. Together they reduce a patch to one position.
 SHAPES = ((4, 16, 2), (3, 32, 2), (3, 64, 1), (3, 96, 2), (4, 128, 1), (1, LANES, 1))
-SCREEN_SHAPES = ((4, 16, 4), (3, 32, 1), (2, 32, 2), (3, 64, 1), (1, LANES, 1))
-# A step is SHARDS batches, worked on side by side, of so many faces and background places.
+STAGE2_SHAPES = ((4, 16, 4), (3, 32, 1), (2, 32, 2), (3, 64, 1), (1, LANES, 1))
+# A step is SHARDS batches, worked on side by side, of so many faces and background candidates.
 SHARDS, FACES, BACKGROUNDS = 4, 28, 36
 # The rate rises over the first steps, and falls to zero over this last share of them.
 LEARNING_RATE, WARM_UP_STEPS, DECAY_SHARE = 0.008, 100, 0.9
 BOX_WEIGHT = 1.0
-PROPOSALS, RANDOM_PLACES = 9, 1
+PROPOSALS, RANDOM_CANDIDATES = 9, 1
 # Background is drawn in proportion to its last score plus this, so that all of it recurs.
 EASY_WEIGHT, UNSEEN_SCORE = 0.025, 0.3
 STEPS_PER_DRAW = 250
 
 
-class _Places(NamedTuple):
+class _Candidates(NamedTuple):
     snapshot: np.ndarray
-    places: np.ndarray
+    candidates: np.ndarray
     boxes: np.ndarray
 
 
 Proposer = Callable[[Any, np.random.Generator], np.ndarray]
-"""Gives places in an example that might be taken for faces."""
+"""Gives candidates in an example that might be taken for faces."""
 
 
 class Network(Protocol):
     layers: Sequence[Layer]
 
-    def patch(self, example: Any, place: np.ndarray, mirrored: bool) -> np.ndarray: ...
+    def patch(self, example: Any, candidate: np.ndarray, mirrored: bool) -> np.ndarray: ...
 
     def forward(self, batch: np.ndarray) -> tuple[np.ndarray, Any]:
         """The outputs, and what `backward` needs."""
@@ -54,13 +54,13 @@ class Network(Protocol):
 
 
 class EventStage:
-    """The screen or the last stage, as JointFit trains it."""
+    """Stage 2 or 3, as JointFit trains it."""
 
     def __init__(self, layers: Sequence[Layer], side: int, cascade: Cascade) -> None:
         self.layers, self._side, self._propose = layers, side, mining.proposer(cascade)
 
-    def patch(self, snapshot: Snapshot, place: np.ndarray, mirrored: bool) -> np.ndarray:
-        return snapshot.patch(place, self._side, mirrored)
+    def patch(self, snapshot: Snapshot, candidate: np.ndarray, mirrored: bool) -> np.ndarray:
+        return snapshot.patch(candidate, self._side, mirrored)
 
     def forward(self, batch: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         maps = activations(self.layers, batch)
@@ -70,7 +70,7 @@ class EventStage:
         return backpropagate(self.layers, maps, errors)
 
     def propose(self, snapshot: Snapshot, rng: np.random.Generator) -> np.ndarray:
-        return self._propose(snapshot.pyramid(), PROPOSALS, rng)
+        return self._propose(snapshot.fading(), PROPOSALS, rng)
 
 
 def random_layers(
@@ -107,7 +107,7 @@ class JointFit:
         """Take the steps up to `stop`, yielding now and then for a checkpoint."""
         faces = _gather([snapshot.faces for snapshot in snapshots])
         background = _mine(snapshots, propose, self._workers, rng)
-        scores = np.full(len(background.places), UNSEEN_SCORE)
+        scores = np.full(len(background.candidates), UNSEEN_SCORE)
         run_shard = partial(_shard_gradients, self._network, snapshots, faces, background)
         while self._done < stop:
             odds = (scores + EASY_WEIGHT) / (scores + EASY_WEIGHT).sum()
@@ -127,15 +127,15 @@ class JointFit:
         rate = self._rate * min(self._done / WARM_UP_STEPS, 1, left / DECAY_SHARE)
         list(
             self._workers.pool.map(
-                descend, self._network.layers, gradients, self._velocities, repeat(rate)
+                optimiser_step, self._network.layers, gradients, self._velocities, repeat(rate)
             )
         )
         self._workers.progress("Fitting layers", self._done, self._steps)
 
 
-def _gather(boxes: Sequence[np.ndarray]) -> _Places:
+def _gather(boxes: Sequence[np.ndarray]) -> _Candidates:
     owners = np.repeat(np.arange(len(boxes)), [len(part) for part in boxes])
-    return _Places(owners, places_of(np.vstack(boxes)), np.vstack(boxes))
+    return _Candidates(owners, candidates_of(np.vstack(boxes)), np.vstack(boxes))
 
 
 def _mine(
@@ -143,21 +143,21 @@ def _mine(
     propose: Proposer,
     workers: Workers,
     rng: np.random.Generator,
-) -> _Places:
+) -> _Candidates:
     def mine(index: int, rng: np.random.Generator) -> np.ndarray:
         snapshot = snapshots[index]
         proposed = propose(snapshot, rng)
-        near_faces = mining.jitter(places_of(snapshot.faces), 0.5, 0.4, rng)
-        places = np.vstack(
-            [proposed, near_faces, mining.random_places(snapshot.shape, RANDOM_PLACES, rng)]
+        near_faces = mining.jitter(candidates_of(snapshot.faces), 0.5, 0.4, rng)
+        candidates = np.vstack(
+            [proposed, near_faces, mining.random_candidates(snapshot.shape, RANDOM_CANDIDATES, rng)]
         )
-        return boxes_of(places[mining.is_background(places, snapshot)])
+        return boxes_of(candidates[mining.is_background(candidates, snapshot)])
 
     return _gather(workers.each("Mining for the layers", mine, len(snapshots), rng))
 
 
 def _follow_false_alarms(
-    background: _Places,
+    background: _Candidates,
     chosen: np.ndarray,
     boxes: np.ndarray,
     scores: np.ndarray,
@@ -165,37 +165,37 @@ def _follow_false_alarms(
 ) -> None:
     """A track moves to the box that the layers give, so a false alarm is chased there too."""
     alarms = scores[chosen] > 0.4
-    for index, place in zip(chosen[alarms], places_of(boxes[alarms]), strict=True):
+    for index, candidate in zip(chosen[alarms], candidates_of(boxes[alarms]), strict=True):
         snapshot = snapshots[background.snapshot[index]]
         if (
-            place[2] > mining.SMALLEST_PLACE * 0.8
-            and mining.is_background(place[None], snapshot)[0]
+            candidate[2] > mining.SMALLEST_CANDIDATE * 0.8
+            and mining.is_background(candidate[None], snapshot)[0]
         ):
-            background.places[index] = place
+            background.candidates[index] = candidate
 
 
 def _shard_gradients(
     network: Network,
     snapshots: Sequence[mining.Example],
-    faces: _Places,
-    background: _Places,
+    faces: _Candidates,
+    background: _Candidates,
     chosen: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """The gradients of one batch, and the scores and boxes given to its background."""
-    picked = rng.integers(len(faces.places), size=FACES)
+    picked = rng.integers(len(faces.candidates), size=FACES)
     # Close, as when tracking, or as far off as a proposal.
     spread = rng.uniform(0.02, 0.16, (FACES, 1))
-    near = mining.jitter(faces.places[picked], spread, 1.5 * spread, rng)
-    places = np.vstack([near, mining.jitter(background.places[chosen], 0.02, 0.03, rng)])
+    near = mining.jitter(faces.candidates[picked], spread, 1.5 * spread, rng)
+    candidates = np.vstack([near, mining.jitter(background.candidates[chosen], 0.02, 0.03, rng)])
     owners = np.concatenate([faces.snapshot[picked], background.snapshot[chosen]])
-    mirrored = rng.random(len(places)) < 0.5
-    cuts = zip(owners, places, mirrored, strict=True)
+    mirrored = rng.random(len(candidates)) < 0.5
+    cuts = zip(owners, candidates, mirrored, strict=True)
     maps, state = network.forward(np.array([network.patch(snapshots[i], *how) for i, *how in cuts]))
     outputs = maps[:, 0, 0].copy()
     outputs[mirrored, 1] *= -1
     scores = expit(outputs[:, 0])
-    pairs = zip(boxes_of(near), boxes_of(faces.places[picked]), strict=True)
+    pairs = zip(boxes_of(near), boxes_of(faces.candidates[picked]), strict=True)
     overlaps = np.array([iou(*pair) for pair in pairs])
     # Logistic loss on the score, and Huber loss on the box.
     errors = np.zeros_like(outputs)
@@ -205,5 +205,5 @@ def _shard_gradients(
     usable = overlaps[:, None] >= mining.BACKGROUND_IOU
     errors[:FACES, 1:5] = BOX_WEIGHT * np.clip(misses, -0.3, 0.3) * usable
     errors[mirrored, 1] *= -1
-    boxes = decode_boxes(outputs[FACES:], places[FACES:])
+    boxes = decode_boxes(outputs[FACES:], candidates[FACES:])
     return network.backward(state, errors), scores[FACES:], boxes

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.compute.boxes import places_of
+from eventface.compute.boxes import candidates_of
 from eventface.compute.fft import Transform
 from eventface.compute.kcf import LinearFilter
 from eventface.core.errors import EventfaceError
 from eventface.core.settings import Settings
 from eventface.detection.paper import SIDE, PaperFilters, count_patches, peak_responses
-from eventface.evaluation.takes import Take
+from eventface.evaluation.sequences import LabelledSequence
 from eventface.events.surface import Surface
 from eventface.training import mining
 from eventface.training.boost import distribution, vote
@@ -29,13 +29,13 @@ class Sample(NamedTuple):
     patch: np.ndarray
 
 
-def labelled_places(
-    take: Take, rng: np.random.Generator
+def labelled_candidates(
+    sequence: LabelledSequence, rng: np.random.Generator
 ) -> Iterator[tuple[Surface, np.ndarray, np.ndarray]]:
-    """For each labelled window: its leftmost face, an active place that is none, and a mask."""
-    for surface, _, faces in labelled_windows(take, Settings().window_us, keep_counts=True):
+    """For each labelled window: its leftmost face, an active candidate that is none, and a mask."""
+    for surface, _, faces in labelled_windows(sequence, Settings().window_us, keep_counts=True):
         boxes = faces[:, :4].copy()
-        face = places_of(boxes[np.argsort(boxes[:, 0])[:1]])
+        face = candidates_of(boxes[np.argsort(boxes[:, 0])[:1]])
         points = active_points(surface, BACKGROUND_TRIES, rng)
         size = face[0, 2] if len(face) else rng.uniform(*FACE_FREE_SIZES)
         others = np.column_stack([points, np.full(len(points), size)])
@@ -43,9 +43,9 @@ def labelled_places(
         yield surface, np.vstack([face, others]), np.arange(len(face) + len(others)) < len(face)
 
 
-def samples(take: Take, rng: np.random.Generator) -> Iterator[Sample]:
-    for surface, places, is_face in labelled_places(take, rng):
-        yield from map(Sample, is_face, count_patches(surface, places))
+def samples(sequence: LabelledSequence, rng: np.random.Generator) -> Iterator[Sample]:
+    for surface, candidates, is_face in labelled_candidates(sequence, rng):
+        yield from map(Sample, is_face, count_patches(surface, candidates))
 
 
 def fit_paper_filters(clips: Sequence[Sequence[Sample]], rounds: int) -> PaperFilters:

@@ -6,7 +6,7 @@ import numpy as np
 
 from eventface.core.settings import Settings
 from eventface.datasets.label_times import by_window
-from eventface.evaluation.takes import Take
+from eventface.evaluation.sequences import LabelledSequence
 from eventface.events.counts import TILE
 from eventface.events.surface import Surface
 from eventface.formats.labels import no_faces
@@ -18,16 +18,16 @@ CROP_FACES, BACKGROUND_CROP = 3.0, 160
 
 
 def labelled_windows(
-    take: Take, window_us: int, *, keep_counts: bool = False
+    sequence: LabelledSequence, window_us: int, *, keep_counts: bool = False
 ) -> Iterator[tuple[Surface, int, np.ndarray]]:
     """Each labelled window's surface, end and faces. The surface changes at the next step.
 
-    The take's labels must be complete, so a simulated one must have been played before.
+    The sequence's labels must be complete, so a simulated one must have been played before.
     """
-    surface = Surface(take.size, window_us, keep_counts=keep_counts)
-    by_end = by_window(take.labels, window_us)
-    for end_us in surface.play(take.play()):
-        if take.face_free or end_us in by_end:
+    surface = Surface(sequence.size, window_us, keep_counts=keep_counts)
+    by_end = by_window(sequence.labels, window_us)
+    for end_us in surface.play(sequence.play()):
+        if sequence.face_free or end_us in by_end:
             yield surface, end_us, by_end.get(end_us, no_faces())
 
 
@@ -40,11 +40,13 @@ def active_points(surface: Surface, count: int, rng: np.random.Generator) -> np.
     return (np.column_stack(np.divmod(tiles, surface.activity.shape[1])[::-1]) + 0.5) * TILE
 
 
-def cut_snapshots(take: Take, most: int, rng: np.random.Generator) -> list[Snapshot]:
+def cut_snapshots(
+    sequence: LabelledSequence, most: int, rng: np.random.Generator
+) -> list[Snapshot]:
     """An even sample of up to `most` crops: round the faces, and wherever else things move."""
     kept: list[Snapshot] = []
     offered, last_us = 0, None
-    for surface, t_us, faces in labelled_windows(take, Settings().window_us):
+    for surface, t_us, faces in labelled_windows(sequence, Settings().window_us):
         if last_us is not None and abs(t_us - last_us) < SHORTEST_GAP_US:
             continue
         last_us = t_us

@@ -8,10 +8,10 @@ import numpy as np
 
 from eventface.events.counts import TILE
 from eventface.formats.labels import FACE_VALUES, no_faces, transform_faces
-from eventface.training import actors, props
-from eventface.training.actors import Actor, log_uniform, placements, tone_curve, wiggles
+from eventface.training import distractors, sprites
 from eventface.training.heads import make_puppet
 from eventface.training.library import PORTRAIT_FACE, Clip, Library
+from eventface.training.sprites import Sprite, log_uniform, placements, tone_curve, trajectories
 
 # Shares of the scenes: portraits, clips of faces, face-free clips, and face-free stages.
 MIX = np.array([0.47, 0.2, 0.02, 0.31])
@@ -27,13 +27,13 @@ class Scene:
     backdrop: Callable[[int], np.ndarray]
     faces: list[np.ndarray | None]
     """For each step; None where it is unclear whether a face shows."""
-    actors: list[Actor] = field(default_factory=list)
+    sprites: list[Sprite] = field(default_factory=list)
     shimmer: Callable[[np.ndarray], np.ndarray] | None = None
 
     def render(self, step: int) -> np.ndarray:
         canvas = self.backdrop(step)
-        for actor in self.actors:
-            actor.draw(canvas, step)
+        for sprite in self.sprites:
+            sprite.draw(canvas, step)
         return self.shimmer(canvas) if self.shimmer else canvas
 
 
@@ -52,12 +52,12 @@ def stage_scene(library: Library, rng: np.random.Generator) -> Scene:
         side = int(rng.integers(12, 22)) * TILE
         scene = _empty_stage(library, side, _travel(size, rng), rng, pan=rng.random() < 0.55)
         for _ in range(rng.integers(1, 4)):
-            _add_prop(scene, library, log_uniform(rng, 25, 220), side, rng)
+            _add_distractor(scene, library, log_uniform(rng, 25, 220), side, rng)
     else:
         clip = (library.face_clips if kind == 1 else library.empty_clips).draw(rng)
         scene = _clip_scene(clip, size, side, rng)
     if rng.random() < 0.25:
-        _add_prop(scene, library, size * rng.uniform(0.7, 2.2), side, rng, aside=True)
+        _add_distractor(scene, library, size * rng.uniform(0.7, 2.2), side, rng, aside=True)
     if rng.random() < 0.3:
         scene.shimmer = _shimmer(side, rng)
     return scene
@@ -90,10 +90,12 @@ def _empty_stage(
     step_us = 20_000 if travel > steps and rng.random() < 0.7 else int(log_uniform(rng, 15e3, 15e4))
     wide = side * 3 // 2
     grey = (
-        props.texture(library, wide, rng) if pan or rng.random() < 0.55 else props.plain(wide, rng)
+        distractors.texture(library, wide, rng)
+        if pan or rng.random() < 0.55
+        else distractors.plain(wide, rng)
     )
     picture = cv2.LUT(cv2.GaussianBlur(grey, (0, 0), log_uniform(rng, 0.6, 1.5)), tone_curve(rng))
-    motion = wiggles(rng, steps, 4) * travel * pan * rng.uniform(0.3, 1.2)
+    motion = trajectories(rng, steps, 4) * travel * pan * rng.uniform(0.3, 1.2)
     zoom, roll = np.exp(motion[:, 2] * 0.3 / side), motion[:, 3] * 0.3 / side
     maps = placements(np.full(2, wide / 2), side / 2 + motion[:, :2], 0.85 * zoom, roll, 1)
 
@@ -118,22 +120,22 @@ def _portrait_scene(library: Library, size: float, side: int, rng: np.random.Gen
     cut_out = not portrait.alone or rng.random() < 0.55
     puppet = make_puppet(portrait, rng, cut_out=cut_out)
     if rng.random() < 0.22:
-        props.dress(puppet, library, rng)
+        distractors.dress(puppet, library, rng)
     travel, scale = _travel(size, rng), size / PORTRAIT_FACE
     scene = _empty_stage(library, side, travel, rng, pan=cut_out and rng.random() < 0.25)
     steps = len(scene.faces)
 
     # Each kind of movement takes a random share, so that some heads only nod or only talk.
-    gestures = wiggles(rng, steps, actors.GESTURES) * rng.random(actors.GESTURES) ** 1.5
+    gestures = trajectories(rng, steps, sprites.GESTURES) * rng.random(sprites.GESTURES) ** 1.5
     limits = np.array([0.5, 0.3, 7, 5, 0.25, 8, 4, 0, 0])
     gestures *= limits * min(travel / scale / 8, 1)
     if rng.random() < 0.4:
-        gestures[:, actors.MOUTH] = np.abs(wiggles(rng, steps, 1)[:, 0]) * rng.uniform(0, 10)
+        gestures[:, sprites.MOUTH] = np.abs(trajectories(rng, steps, 1)[:, 0]) * rng.uniform(0, 10)
     if rng.random() < 0.3:
-        gestures[rng.integers(steps) :, actors.BLINK][: rng.integers(1, 4)] = rng.uniform(0.5, 1)
+        gestures[rng.integers(steps) :, sprites.BLINK][: rng.integers(1, 4)] = rng.uniform(0.5, 1)
     # A portrait with its own background moves as a whole only when the camera does.
     carried = rng.random() < (0.75 if cut_out else 0.4) or travel > 16 * scale
-    motion = wiggles(rng, steps, 4) * travel * carried * (1, 0.6, 0.25 / size, 0.25 / size)
+    motion = trajectories(rng, steps, 4) * travel * carried * (1, 0.6, 0.25 / size, 0.25 / size)
     position = _position(size, side, rng) + motion[:, :2]
     opacity = np.ones(steps)
     if cut_out and rng.random() < 0.14:
@@ -143,18 +145,18 @@ def _portrait_scene(library: Library, size: float, side: int, rng: np.random.Gen
     maps = placements(
         anchor, position, scale * np.exp(motion[:, 2]), _roll(rng) + motion[:, 3], stretch
     )
-    actor = Actor(puppet.sprite, maps, gestures, opacity)
-    actor.develop(tone_curve(rng))
-    scene.actors.append(actor)
+    sprite = Sprite(puppet.sprite, maps, gestures, opacity)
+    sprite.develop(tone_curve(rng))
+    scene.sprites.append(sprite)
 
     for step, gesture in enumerate(gestures):
         face = np.full((1, FACE_VALUES), np.nan)
         face[0, :4] = puppet.box
         face[0, :2] += (
-            gesture[[actors.HEAD_X, actors.HEAD_Y]] + gesture[[actors.SWAY_X, actors.SWAY_Y]]
+            gesture[[sprites.HEAD_X, sprites.HEAD_Y]] + gesture[[sprites.SWAY_X, sprites.SWAY_Y]]
         )
-        face[0, :2] += gesture[[actors.YAW, actors.PITCH]] * puppet.face_depth * 0.6
-        face[0, 0] += gesture[actors.HEAD_ROLL] * (puppet.sprite.shape[0] / 2 - anchor[1])
+        face[0, :2] += gesture[[sprites.YAW, sprites.PITCH]] * puppet.face_depth * 0.6
+        face[0, 0] += gesture[sprites.HEAD_ROLL] * (puppet.sprite.shape[0] / 2 - anchor[1])
         if opacity[step] > 0:
             scene.faces[step] = transform_faces(face, maps[step]) if opacity[step] == 1 else None
     return scene
@@ -193,7 +195,7 @@ def _clip_scene(clip: Clip, size: float, side: int, rng: np.random.Generator) ->
     else:
         anchor, scale = rng.uniform(0.2, 0.8, 2) * shape, log_uniform(rng, 0.3, 1)
     shaken = rng.random() < 0.35
-    motion = wiggles(rng, steps, 2) * min(_travel(size, rng), PIXELS_PER_STEP * steps) * shaken
+    motion = trajectories(rng, steps, 2) * min(_travel(size, rng), PIXELS_PER_STEP * steps) * shaken
     # Shrinking by area first keeps the warp from aliasing.
     shrink = min(1.3 * scale, 1)
     maps = placements(
@@ -217,7 +219,7 @@ def _clip_scene(clip: Clip, size: float, side: int, rng: np.random.Generator) ->
     return Scene(int(np.clip(step_us * log_uniform(rng, 0.5, 1.5), 1e4, 2e5)), backdrop, faces)
 
 
-def _add_prop(
+def _add_distractor(
     scene: Scene,
     library: Library,
     size: float,
@@ -236,14 +238,14 @@ def _add_prop(
         position = (
             last[0, :2] + last[0, 2:4] / 2 + distance * np.array([np.cos(heading), np.sin(heading)])
         )
-    motion = wiggles(rng, steps, 4) * min(log_uniform(rng, 0.04, 1.2) * size, 3 * steps)
+    motion = trajectories(rng, steps, 4) * min(log_uniform(rng, 0.04, 1.2) * size, 3 * steps)
     maps = placements(
-        np.full(2, sprite_side / 2 + props.MARGIN),
+        np.full(2, sprite_side / 2 + distractors.MARGIN),
         position + motion[:, :2],
         size / sprite_side * np.exp(motion[:, 2] * 0.3 / size),
         rng.normal(0, 1.2) + motion[:, 3] * 0.6 / size,
         rng.choice([-1, 1]),
     )
-    actor = Actor(props.prop(library, sprite_side, rng), maps)
-    actor.develop(tone_curve(rng))
-    scene.actors.append(actor)
+    sprite = Sprite(distractors.distractor(library, sprite_side, rng), maps)
+    sprite.develop(tone_curve(rng))
+    scene.sprites.append(sprite)

@@ -9,14 +9,14 @@ import numpy as np
 from eventface.compute.jit import kernel
 from eventface.core.settings import SensorSettings
 from eventface.events.counts import TILE
-from eventface.events.decay import CLIP, PLANES, UNSIGNED, Pyramid, still
+from eventface.events.decay import CLIP, PLANES, UNSIGNED, FadingSurface, still
 from eventface.events.patches import FACE_SHARE, mirror, patches
 from eventface.events.regions import tile_span
 from eventface.events.surface import Surface
 from eventface.simulation.sensor import Sensor
-from eventface.training.actors import log_uniform
 from eventface.training.library import Library
 from eventface.training.scenes import stage_scene
+from eventface.training.sprites import log_uniform
 
 SNAPSHOTS_PER_SCENE = 2
 # A face larger than this is stored at half size: no filter sees more detail than that leaves.
@@ -70,19 +70,19 @@ class Snapshot:
     def shape(self) -> tuple[int, ...]:
         return self.packed.shape
 
-    def pyramid(self) -> Pyramid:
+    def fading(self) -> FadingSurface:
         return still(cv2.LUT(self.packed, _DECODED))
 
-    def patch(self, place: np.ndarray, side: int, mirrored: bool) -> np.ndarray:
-        return _patch(self.packed, _DECODED, place, side, mirrored)
+    def patch(self, candidate: np.ndarray, side: int, mirrored: bool) -> np.ndarray:
+        return _patch(self.packed, _DECODED, candidate, side, mirrored)
 
 
 @kernel
 def _patch(
-    packed: np.ndarray, decoded: np.ndarray, place: np.ndarray, side: int, mirrored: bool
+    packed: np.ndarray, decoded: np.ndarray, candidate: np.ndarray, side: int, mirrored: bool
 ) -> np.ndarray:
     """Decodes only the tiles that the patch covers."""
-    x, y, size = place
+    x, y, size = candidate
     reach = size / FACE_SHARE * (1 / 2 + 2 / side)
     top, bottom = tile_span(y - reach, y + reach, packed.shape[0] // TILE)
     left, right = tile_span(x - reach, x + reach, packed.shape[1] // TILE)

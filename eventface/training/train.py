@@ -17,9 +17,9 @@ from eventface.datasets.items import Item, Paths, find_items
 from eventface.detection.model import Model, load_model
 from eventface.detection.paper import PaperFilters
 from eventface.evaluation.evaluate import Evaluation, evaluate_items
-from eventface.evaluation.takes import in_memory, take_of_item
+from eventface.evaluation.sequences import in_memory, sequence_of_item
 from eventface.events.decay import PLANES
-from eventface.events.patches import PATCH, SCREEN_PATCH
+from eventface.events.patches import PATCH, STAGE2_PATCH
 from eventface.formats.outputs import check_outputs, whole_file
 from eventface.frames.backbone import Backbone
 from eventface.training import joint, paper
@@ -108,7 +108,7 @@ def _fit_default(
     rng: np.random.Generator,
     checkpoint: Path,
 ) -> Model:
-    if start and isinstance(start.last_stage, PaperFilters):
+    if start and isinstance(start.stage3, PaperFilters):
         raise EventfaceError(f"{settings.start_from}: a model of the paper preset has no layers")
     scenes, steps = _effort(items, settings)
     rounds = math.ceil(scenes / SCENES_PER_ROUND)
@@ -121,7 +121,7 @@ def _fit_default(
             begun = start or _new_model(snapshots, settings.filters or FILTERS, workers, rng)
             model = replace(begun, training=dict(record))
             rate = FINE_TUNING_RATE if start else joint.LEARNING_RATE
-            for layers, side in ((model.screen, SCREEN_PATCH), (model.last_stage, PATCH)):
+            for layers, side in ((model.stage2, STAGE2_PATCH), (model.stage3, PATCH)):
                 network = joint.EventStage(cast(Sequence[Layer], layers), side, model.cascade)
                 stages.append((joint.JointFit(network, steps, rate, workers), network.propose))
         for fit, propose in stages:
@@ -137,11 +137,11 @@ def _new_model(
 ) -> Model:
     """A trained cascade, before layers that know nothing yet."""
     cascade = train_cascade(snapshots, filters, workers, rng)
-    screen, last_stage = (
+    stage2, stage3 = (
         tuple(joint.random_layers(PLANES, shapes, rng))
-        for shapes in (joint.SCREEN_SHAPES, joint.SHAPES)
+        for shapes in (joint.STAGE2_SHAPES, joint.SHAPES)
     )
-    return Model(cascade, screen, last_stage, {})
+    return Model(cascade, stage2, stage3, {})
 
 
 def _fit_paper(
@@ -155,12 +155,14 @@ def _fit_paper(
     moving = [item for item in items if item.kind != "photo"]
 
     def cut(index: int, rng: np.random.Generator) -> list[paper.Sample]:
-        return list(paper.samples(in_memory(take_of_item(moving[index], SensorSettings())), rng))
+        return list(
+            paper.samples(in_memory(sequence_of_item(moving[index], SensorSettings())), rng)
+        )
 
     clips = workers.each("Cutting out count matrices", cut, len(moving), rng)
     learners = paper.fit_paper_filters(clips, settings.filters or paper.ROUNDS)
     return Model(
-        start.cascade, start.screen, learners, {"seed": settings.seed, "files": len(moving)}
+        start.cascade, start.stage2, learners, {"seed": settings.seed, "files": len(moving)}
     )
 
 
@@ -180,10 +182,10 @@ def _recorded(items: Sequence[Item], workers: Workers, rng: np.random.Generator)
     recordings = [item for item in items if item.kind == "recording"]
 
     def cut(index: int, rng: np.random.Generator) -> list[Snapshot]:
-        take = take_of_item(recordings[index], SensorSettings())
-        snapshots = cut_snapshots(take, MOST_RECORDED_SNAPSHOTS // len(recordings) + 1, rng)
-        if take.damage:  # Its labels would go on where its events are missing.
-            raise EventfaceError(f"{take.damage}; leave it out of the training data")
+        sequence = sequence_of_item(recordings[index], SensorSettings())
+        snapshots = cut_snapshots(sequence, MOST_RECORDED_SNAPSHOTS // len(recordings) + 1, rng)
+        if sequence.damage:  # Its labels would go on where its events are missing.
+            raise EventfaceError(f"{sequence.damage}; leave it out of the training data")
         return snapshots
 
     parts = workers.each("Reading recordings", cut, len(recordings), rng)

@@ -24,7 +24,7 @@ BOX = slice(1, 5)
 
 
 @dataclass(frozen=True)
-class Take:
+class LabelledSequence:
     name: str
     simulated: bool
     size: Size
@@ -32,7 +32,7 @@ class Take:
     play: Callable[[], Iterable[Events]]
     """Gives the same packets each time."""
     labels: dict[int, np.ndarray] = field(default_factory=dict)
-    """Faces by time on the events' clock. Complete once the take has been played."""
+    """Faces by time on the events' clock. Complete once the sequence has been played."""
     damage: DamageLog = field(default_factory=DamageLog)
     """What playing it had to leave out."""
     unscored: str = ""
@@ -40,7 +40,7 @@ class Take:
 
 
 @dataclass(frozen=True)
-class Look:
+class Timestep:
     """One scored moment."""
 
     t_us: int
@@ -49,15 +49,15 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Run:
-    take: Take
-    looks: list[Look]
+class SequenceResult:
+    sequence: LabelledSequence
+    timesteps: list[Timestep]
     seconds: float
 
 
-def take_of_footage(
+def sequence_of_footage(
     name: str, shots: Callable[[], Iterable[Shot]], sensor: SensorSettings, *, face_free: bool
-) -> Take:
+) -> LabelledSequence:
     labels: dict[int, np.ndarray] = {}
 
     def play() -> Iterator[Events]:
@@ -67,14 +67,16 @@ def take_of_footage(
             elif part.faces is not None:
                 labels[part.t_us] = part.faces
 
-    return Take(name, True, sensor.size, face_free, play, labels)
+    return LabelledSequence(name, True, sensor.size, face_free, play, labels)
 
 
-def take_of_item(item: Item, sensor: SensorSettings, settings: Settings | None = None) -> Take:
+def sequence_of_item(
+    item: Item, sensor: SensorSettings, settings: Settings | None = None
+) -> LabelledSequence:
     """Videos and photos are filmed with `sensor`."""
     name = str(item.path)
     if item.kind != "recording":
-        return take_of_footage(
+        return sequence_of_footage(
             name, lambda: open_item(item, sensor.size), sensor, face_free=item.face_free
         )
     source = open_source(item.path, settings)
@@ -90,32 +92,34 @@ def take_of_item(item: Item, sensor: SensorSettings, settings: Settings | None =
             del labels[t_us]
     labels = with_staggered_joined(labels, STEP_US)
     facts = (name, source.simulated, source.size, item.face_free)
-    return Take(*facts, source.packets, labels, source.damage, unscored)
+    return LabelledSequence(*facts, source.packets, labels, source.damage, unscored)
 
 
-def in_memory(take: Take) -> Take:
+def in_memory(sequence: LabelledSequence) -> LabelledSequence:
     """Played once and kept, for running several detectors on the same events."""
-    packets = list(take.play())
-    return replace(take, play=lambda: packets)
+    packets = list(sequence.play())
+    return replace(sequence, play=lambda: packets)
 
 
-def run_detector(take: Take, detector: Detector) -> Run:
-    results = [result for packet in take.play() for result in detector.process(packet)]
-    take.damage.add(*detector.surface.faults())
-    return pair_with_labels(take, results + detector.flush(), detector.settings.window_us)
+def run_detector(sequence: LabelledSequence, detector: Detector) -> SequenceResult:
+    results = [result for packet in sequence.play() for result in detector.process(packet)]
+    sequence.damage.add(*detector.surface.faults())
+    return pair_with_labels(sequence, results + detector.flush(), detector.settings.window_us)
 
 
-def pair_with_labels(take: Take, results: list[Result], window_us: int) -> Run:
-    """Each label meets the window that ends nearest to it. Face-free takes count throughout."""
+def pair_with_labels(
+    sequence: LabelledSequence, results: list[Result], window_us: int
+) -> SequenceResult:
+    """Each label meets the window that ends nearest to it. Face-free sequences count throughout."""
     by_end = {
         result.t_us: np.reshape(
             [(f.track_id, f.x, f.y, f.w, f.h, f.score) for f in result.faces], (-1, SCORE + 1)
         )
         for result in results
     }
-    labels = dict.fromkeys(by_end, no_faces()) if take.face_free else take.labels
-    looks = []
+    labels = dict.fromkeys(by_end, no_faces()) if sequence.face_free else sequence.labels
+    timesteps = []
     for t_us, truth in sorted(labels.items()):
         found = by_end.get(nearest_window_end(t_us, window_us), np.empty((0, SCORE + 1)))
-        looks.append(Look(t_us, truth, found))
-    return Run(take, looks, len(results) * window_us / 1e6)
+        timesteps.append(Timestep(t_us, truth, found))
+    return SequenceResult(sequence, timesteps, len(results) * window_us / 1e6)

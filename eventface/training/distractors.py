@@ -36,7 +36,7 @@ def plain(side: int, rng: np.random.Generator) -> np.ndarray:
     return _clouds(side, rng, int(rng.integers(2, 5)), rng.uniform(0, 20))
 
 
-def prop(library: Library, side: int, rng: np.random.Generator) -> np.ndarray:
+def distractor(library: Library, side: int, rng: np.random.Generator) -> np.ndarray:
     """A sprite of an object."""
     if library.objects and rng.random() < 0.45:
         return _as_sprite(*(cv2.resize(image, (side, side)) for image in library.objects.draw(rng)))

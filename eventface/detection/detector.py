@@ -1,18 +1,18 @@
-"""The whole cascade: the scan proposes places, the screen sifts them, and the last stage judges."""
+"""The whole cascade: the scan proposes candidates, the screen sifts them, and the last stage judges."""
 
 import math
 from typing import Protocol
 
 import numpy as np
 
-from eventface.compute.boxes import NO_BOXES, SAME_PLACE_IOU, best_new, places_of
+from eventface.compute.boxes import NMS_IOU, NO_BOXES, candidates_of, non_max_suppression
 from eventface.core.events import Size
-from eventface.detection.judge import Judge, LastStage
 from eventface.detection.model import Model
-from eventface.detection.paper import PaperFilters, PaperJudge
-from eventface.detection.scan import Scanner, best_places
+from eventface.detection.paper import PaperFilters, PaperVerifier
+from eventface.detection.scan import Scanner, best_candidates
 from eventface.detection.schedule import Schedule
-from eventface.events.patches import SCREEN_PATCH
+from eventface.detection.verify import MirroredVerifier, Verifier
+from eventface.events.patches import STAGE2_PATCH
 from eventface.events.surface import Surface
 
 # The screen sees so many proposals, and passes on so many: in a sweep, and on a full budget. A
@@ -20,10 +20,10 @@ from eventface.events.surface import Surface
 PROPOSALS, PASSED_ON, USUAL_DIAGONAL = (4, 64), (1, 8), 433
 # The log-odds that it takes to pass the screen.
 PASS_IN_SWEEP, PASS_WHEN_EAGER = 0.0, -3.0
-# A place with these log-odds is judged again, at the box that the first look gave.
+# A candidate with these log-odds is judged again, at the box that the first look gave.
 SECOND_LOOK = -3.0
 # What a look by the screen and by the last stage costs, in cells scanned.
-SCREEN_CELLS, LAST_STAGE_CELLS = 170, 1000
+STAGE2_CELLS, LAST_STAGE_CELLS = 170, 1000
 
 Judged = tuple[np.ndarray, np.ndarray]
 """Log-odds, and boxes."""
@@ -40,20 +40,22 @@ class Finder(Protocol):
         """Judge each box, and correct it."""
 
 
-class CascadeFinder:
+class CascadeDetector:
     def __init__(self, model: Model, size: Size, min_face: float) -> None:
-        stage = model.last_stage
-        self._scanner, self._screen = Scanner(model.cascade), Judge(model.screen, SCREEN_PATCH)
-        self._judge = PaperJudge(stage) if isinstance(stage, PaperFilters) else LastStage(stage)
+        stage = model.stage3
+        self._scanner, self._stage2 = Scanner(model.cascade), Verifier(model.stage2, STAGE2_PATCH)
+        self._judge = (
+            PaperVerifier(stage) if isinstance(stage, PaperFilters) else MirroredVerifier(stage)
+        )
         self._schedule = Schedule(size, min_face)
         self._spread = max(math.hypot(*size) / USUAL_DIAGONAL, 1)
 
     def search(self, surface: Surface, known: np.ndarray) -> Judged:
         found = []
         for sizes, tiles in self._schedule.turns(surface, known):
-            places, cells = self._scanner.scan(surface.pyramid, tiles, sizes)
+            candidates, cells = self._scanner.scan(surface.fading, tiles, sizes)
             self._schedule.charge(cells)
-            found += places
+            found += candidates
         boxes = self._screened(surface, found, known) if found else NO_BOXES
         for _ in range(2):
             if not len(boxes):
@@ -64,19 +66,19 @@ class CascadeFinder:
         return log_odds, corrected
 
     def check(self, surface: Surface, boxes: np.ndarray) -> Judged:
-        return self._judge(surface, places_of(boxes))
+        return self._judge(surface, candidates_of(boxes))
 
     def _screened(self, surface: Surface, found: list[np.ndarray], known: np.ndarray) -> np.ndarray:
-        """The corrected boxes of the few places that are worth the last stage's time."""
+        """The corrected boxes of the few candidates that are worth the last stage's time."""
         wealth = self._schedule.wealth
         proposals, passed_on = (
             round((fewest + wealth * (most - fewest)) * self._spread)
             for fewest, most in (PROPOSALS, PASSED_ON)
         )
-        places = best_places(found, proposals, known)
-        if not len(places):
+        candidates = best_candidates(found, proposals, known)
+        if not len(candidates):
             return NO_BOXES
-        self._schedule.charge(SCREEN_CELLS * len(places))
-        log_odds, boxes = self._screen(surface, places)
+        self._schedule.charge(STAGE2_CELLS * len(candidates))
+        log_odds, boxes = self._stage2(surface, candidates)
         lowest = PASS_WHEN_EAGER if wealth else PASS_IN_SWEEP
-        return boxes[best_new(boxes, log_odds, lowest, passed_on, known, SAME_PLACE_IOU)]
+        return boxes[non_max_suppression(boxes, log_odds, lowest, passed_on, known, NMS_IOU)]

@@ -14,14 +14,14 @@ from eventface.events.surface import Surface
 UNSURE, TWO_LOOKS_BONUS = (1.0, 8.0), 1.0
 
 
-class Judge:
+class Verifier:
     def __init__(self, layers: Sequence[Layer], side: int) -> None:
         self._layers, self._side = list(map(IntegerLayer, layers)), side
 
-    def __call__(self, surface: Surface, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log-odds of a face at each place, and its box."""
-        outputs = self.outputs(patches(surface.pyramid, places, self._side, FACE_SHARE))
-        return outputs[:, 0].astype(float), decode_boxes(outputs, places)
+    def __call__(self, surface: Surface, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log-odds of a face at each candidate, and its box."""
+        outputs = self.outputs(patches(surface.fading, candidates, self._side, FACE_SHARE))
+        return outputs[:, 0].astype(float), decode_boxes(outputs, candidates)
 
     def outputs(self, maps: np.ndarray) -> np.ndarray:
         for layer in self._layers:
@@ -29,7 +29,7 @@ class Judge:
         return maps.reshape(len(maps), maps.shape[3])
 
 
-class LastStage(Judge):
+class MirroredVerifier(Verifier):
     def __init__(self, layers: Sequence[Layer]) -> None:
         super().__init__(layers, PATCH)
 

@@ -18,7 +18,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def wiggles(rng: np.random.Generator, steps: int, count: int) -> np.ndarray:
+def trajectories(rng: np.random.Generator, steps: int, count: int) -> np.ndarray:
     """[step, count] smooth curves, with turns and pauses, that travel about 1 and end at 0."""
     time = np.linspace(0, 1, steps)[:, None, None]
     radians = rng.uniform(0.5, (4, 12), (count, 2))
@@ -45,7 +45,7 @@ def tone_curve(rng: np.random.Generator) -> np.ndarray:
 
 
 @dataclass
-class Actor:
+class Sprite:
     sprite: np.ndarray
     maps: np.ndarray
     gestures: np.ndarray | None = None
