@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from benchmarks import scenes
-from benchmarks.common import DATA, chosen_parts, in_parallel, print_table, verdict
+from benchmarks.common import DATA, chosen_parts, in_parallel, print_table, run, verdict
 from benchmarks.contenders import EVERYTHING, run_alone, run_eventface, run_tracked
+from benchmarks.floors import hold
 from benchmarks.peers import viola_jones_peer, yunet_peer
 from eventface import SensorSettings, Settings
 from eventface.datasets.items import Item, find_items
@@ -97,16 +98,30 @@ def _report(title: str, figures: dict[str, Metrics]) -> None:
     )
 
 
+def _hold_ours(data: str, figures: dict[str, Metrics]) -> None:
+    for name, f in figures.items():
+        if OURS in name:
+            held = {
+                "AP50": f.ap50,
+                "AP50:95": f.ap50_95,
+                "precision": f.precision,
+                "recall": f.recall,
+            }
+            hold(name.replace(OURS, data), held)
+
+
 def _best_peer(figures: dict[str, Metrics]) -> float:
     return max(f.ap50 or 0 for name, f in figures.items() if OURS not in name)
 
 
 def evaluation_set() -> Metrics:
     makers = [
-        partial(sequence_of_item, item, SensorSettings()) for item in find_items([DATA / "eval"])
+        partial(sequence_of_item, item, SensorSettings())
+        for item in find_items([DATA / "eval" / "videos", DATA / "eval" / "no_face"])
     ]
     figures = _compare(makers, whole=True)
     _report("Simulated at 346x260", figures)
+    _hold_ours("simulated", figures)
     ours = figures[OURS]
     verdict("AP50 of 0.95", ours.ap50, ours.ap50 >= 0.95)
     ratio = (1 - ours.ap50) / (1 - _best_peer(figures))
@@ -124,6 +139,7 @@ def real_recordings() -> Metrics:
     ]
     figures = _compare(makers, whole=True)
     _report(f"Real, {len(makers)} recordings", figures)
+    _hold_ours("real", figures)
     ours = figures[OURS]
     worst = min(ours.recall, ours.precision)
     verdict("recall and precision of 0.9", worst, worst >= 0.9)
@@ -163,6 +179,8 @@ def harder_scenes() -> None:
         for kind, figures in table.items()
     ]
     print_table("Simulated scenes, AP50", ("", *table["moving camera"], "our id switches"), rows)
+    for kind, figures in table.items():
+        hold(f"simulated scenes, {kind}", {"AP50": figures[OURS].ap50})
     lead = max(_best_peer(figures) - figures[OURS].ap50 for figures in table.values())
     verdict("no peer ahead by more than 0.02", lead, lead <= 0.02)
 
@@ -176,4 +194,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -2,7 +2,7 @@
 
 import os
 
-from benchmarks.common import chosen_parts, cost_of, print_table, verdict
+from benchmarks.common import chosen_parts, cost_of, print_table, run, verdict
 from benchmarks.recordings import folder, looped, recording
 from eventface.pipeline.harness import at_rate
 from eventface.sources import open_source
@@ -41,4 +41,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -17,6 +17,7 @@ import numpy as np
 
 SHARED = Path(os.environ.get("EVENTFACE_SHARED", Path(__file__).parents[2] / "shared"))
 DATA = SHARED / "data"
+_missed: list[str] = []
 
 
 def chosen_parts(description: str | None, parts: Sequence[str]) -> list[str]:
@@ -47,7 +48,17 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 
 def verdict(target: str, measured: float, met: bool) -> None:
+    if not met:
+        _missed.append(target)
     print(f"{'met   ' if met else 'MISSED'} {target}: {measured:.3f}", flush=True)
+
+
+def run(main: Callable[[], None]) -> None:
+    """Exit with 1 if a target was missed."""
+    _missed.clear()
+    main()
+    if _missed:
+        sys.exit(f"Missed: {'; '.join(_missed)}")
 
 
 def each_ms(steps: Iterable, most: int | None = None) -> np.ndarray:

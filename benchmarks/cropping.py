@@ -11,16 +11,18 @@ import cv2
 import numpy as np
 
 from benchmarks import embeddings, peers
-from benchmarks.common import DATA, chosen_parts, cost_of, in_parallel, print_table, verdict
+from benchmarks.common import DATA, chosen_parts, cost_of, in_parallel, print_table, run, verdict
+from benchmarks.floors import hold
 from benchmarks.recordings import folder
 from eventface import Settings
 from eventface.core.results import Frame
 from eventface.datasets.items import Item, find_items
-from eventface.evaluation.matching import overlaps
+from eventface.evaluation.sequences import overlaps
 from eventface.formats.pictures import letterbox
 from eventface.formats.video import read_video
-from eventface.frames import glimpse, method
-from eventface.pipeline.cropper import Cropper
+from eventface.frames import method, observer
+from eventface.frames.backbone import load_backbone
+from eventface.pipeline.frame_branch import track_frames
 from eventface.sinks.movie import Movie
 
 OURS, RAW = "eventface", "YuNet n"
@@ -41,13 +43,12 @@ class Clip(NamedTuple):
 
 
 def by_eventface(frames: list[Frame], **settings: str) -> Boxes:
-    cropper = Cropper(Settings(**settings))
-    results = [result for frame in frames for result in cropper.update(frame)] + cropper.flush()
+    results = track_frames(frames, Settings(**settings))
     return [np.reshape([face.box for face in result.faces], (-1, 4)) for result in results]
 
 
 def by_region_alone(frames: list[Frame]) -> Boxes:
-    with mock.patch.object(glimpse, "USE_OWN_BOX", False):
+    with mock.patch.object(observer, "USE_OWN_BOX", False):
         return by_eventface(frames)
 
 
@@ -184,8 +185,13 @@ def _compare(title: str, items: list[Item], *, vgg16: bool) -> dict[str, dict]:
 
 
 def quality() -> None:
-    table = _compare("All of data/eval", find_items([DATA / "eval"]), vgg16=False)
+    table = _compare(
+        "The evaluation clips",
+        find_items([DATA / "eval" / "videos", DATA / "eval" / "no_face"]),
+        vgg16=False,
+    )
     ours = table[OURS]
+    hold("cropping", {name: ours[name] for name in ("mean IoU", "IoU >= 0.5", "on otb_faceocc2")})
     for name in ("IoU >= 0.5", "on otb_faceocc2"):
         verdict(f"{name}: 0.9 of faces", ours[name], ours[name] >= 0.9)
     verdict(
@@ -203,7 +209,7 @@ def quality() -> None:
 
 
 def vgg16() -> None:
-    Cropper(Settings(backbone="vgg16"))  # downloads it once
+    load_backbone("vgg16")  # downloads it once
     signers = find_items(sorted(DATA.glob("eval/videos/signer*.mp4")))
     _compare(f"{EXCERPT} frames of each signer clip", signers, vgg16=True)
 
@@ -220,15 +226,15 @@ def speed() -> None:
             Frame(t_us, letterbox(image, (346, 260))[0])
             for t_us, image in read_video(item.path, "rgb24")
         ]
-        cropper, count = Cropper(), count + len(frames)
+        count += len(frames)
         by_eventface(frames[:4])  # loads the kernels
-        steps = (
-            cropper.update,
-            *(lambda frame, engine=engine: engine(frame.image) for engine in engines),
+        runs = (
+            track_frames(frames, Settings()),
+            *(map(engine, [frame.image for frame in frames]) for engine in engines),
         )
-        for index, step in enumerate(steps):
+        for index, steps in enumerate(runs):
             began = time.process_time()
-            list(map(step, frames))
+            list(steps)
             spent[index] += time.process_time() - began
     print_table(
         "CPU ms per 346x260 frame",
@@ -255,4 +261,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

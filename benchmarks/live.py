@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import eventface
-from benchmarks.common import chosen_parts, command, print_table, verdict
+from benchmarks.common import chosen_parts, command, print_table, run, verdict
 from benchmarks.recordings import recording
 from eventface import Settings
 from eventface.pipeline import harness
@@ -153,4 +153,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

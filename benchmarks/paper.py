@@ -9,9 +9,9 @@ from benchmarks.common import DATA, chosen_parts, in_parallel, print_table
 from benchmarks.peers import ViolaJones
 from eventface import SensorSettings
 from eventface.datasets.items import Item, find_items
+from eventface.detection.detector import stage3_of
 from eventface.detection.model import load_model
 from eventface.detection.paper import PaperVerifier, count_patches
-from eventface.detection.verify import MirroredVerifier
 from eventface.evaluation.sequences import in_memory, sequence_of_item
 from eventface.events.decay import still
 from eventface.events.patches import patches
@@ -31,13 +31,13 @@ class Clip(NamedTuple):
 
 
 def _cut(item: Item) -> Clip:
-    clip, judge, viola_jones = Clip([], [], []), MirroredVerifier(load_model().stage3), ViolaJones()
+    clip, stage3, viola_jones = Clip([], [], []), stage3_of(load_model()), ViolaJones()
     sequence = in_memory(sequence_of_item(item, SensorSettings()))
     for surface, candidates, is_face in paper.labelled_candidates(
         sequence, np.random.default_rng(0)
     ):
         clip.samples.extend(map(paper.Sample, is_face, count_patches(surface, candidates)))
-        clip.default_right.extend((judge(surface, candidates)[0] > 0) == is_face)
+        clip.default_right.extend((stage3(surface, candidates)[0] > 0) == is_face)
         for patch, truth in zip(
             patches(still(surface.count_matrix), candidates, 48, 2 / 3), is_face, strict=True
         ):

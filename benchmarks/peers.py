@@ -1,16 +1,19 @@
 """The alternatives: a picture made from the event surface, handed to a detector for pictures."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.special import logit
 
 from benchmarks.common import SHARED
-from eventface.compute.boxes import iou_matrix
+from eventface.compute.calibration import Calibration
+from eventface.core.detections import Detection, Detections, Target
 from eventface.core.results import Face, Result
+from eventface.detection.schedule import has_moved
 from eventface.events.decay import RECENT_SIGNED, SIGNED
 from eventface.events.surface import Surface
 
@@ -111,20 +114,15 @@ def _as_bgr(image: np.ndarray) -> np.ndarray:
 
 
 class Peer:
-    """One detector on one sequence. It serves as a Finder too, to run behind our tracker."""
-
-    # What a look that finds nothing tells the tracker, and how near a box must be to count.
-    NOTHING, NEAR_IOU = -6.0, 0.25
+    """One detector on one sequence. It serves as a SurfaceDetector too, behind our tracker."""
 
     def __init__(
         self,
         detector: Callable[[np.ndarray], Found],
         rendering: Rendering,
-        sureness: float = 1.0,
-        bias: float = 0.0,
+        calibration: Calibration | None = None,
     ) -> None:
-        self._detector, self._rendering = detector, rendering
-        self._sureness, self._bias = sureness, bias
+        self._detector, self._rendering, self.calibration = detector, rendering, calibration
         self.cache: dict[int, Found] = {}
 
     def find(self, surface: Surface) -> Found:
@@ -138,20 +136,25 @@ class Peer:
         found = zip(*self.find(surface), strict=True)
         return Result(surface.closed_us, tuple(Face(0, *box, score) for score, box in found))
 
-    def search(self, surface: Surface, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        scores, boxes = self.find(surface)
-        return self._sureness * logit(scores.clip(0, 0.999)) + self._bias, boxes
+    def verify(self, surface: Surface, targets: Sequence[Target]) -> Detections:
+        """The whole picture is searched in every window, and that finds the known faces too."""
+        return Detections("events")
 
-    def check(self, surface: Surface, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_odds, found = self.search(surface, boxes)
-        answers, moved = np.full(len(boxes), self.NOTHING), boxes.copy()
-        for index, near in enumerate(
-            iou_matrix(boxes, np.ascontiguousarray(found)) > self.NEAR_IOU
-        ):
-            if near.any():
-                best = np.where(near, log_odds, -np.inf).argmax()
-                answers[index], moved[index] = log_odds[best], found[best]
-        return answers, moved
+    def scan(self, surface: Surface, targets: Sequence[Target]) -> Detections:
+        scores, boxes = self.find(surface)
+        log_odds = map(self.calibration, logit(scores.clip(0, 0.999)).tolist())
+        found = [
+            Detection("events", tuple(box), odds)
+            for box, odds in zip(boxes.tolist(), log_odds, strict=True)
+        ]
+        return Detections("events", found, [target for target in targets if has_moved(target)])
+
+
+class ByteTrackSettings(NamedTuple):
+    track_activation_threshold: float
+    lost_track_buffer: int
+    """In thirtieths of a second."""
+    minimum_matching_threshold: float
 
 
 # Chosen on the training videos by `python -m benchmarks.tune_peers`.
@@ -160,7 +163,12 @@ RENDERINGS = {
     "s": Rendering(25, 1.3, 2),
     "viola-jones": Rendering(50, 2.0),
 }
-TRACKER_SCALES = {"n": (4.0, 9.0), "s": (2.0, 7.0)}
+CALIBRATIONS = {"n": Calibration(slope=1, intercept=4), "s": Calibration(slope=1, intercept=4)}
+BYTETRACK = {
+    ("events", "n"): ByteTrackSettings(0.5, 30, 0.999),
+    ("events", "s"): ByteTrackSettings(0.3, 30, 0.999),
+    ("frames", "n"): ByteTrackSettings(0.7, 30, 0.999),
+}
 
 
 @functools.cache
@@ -170,7 +178,7 @@ def fast_yunet(variant: str) -> YuNetOnOnnxRuntime:
 
 
 def yunet_peer(variant: str) -> Peer:
-    return Peer(fast_yunet(variant), RENDERINGS[variant], *TRACKER_SCALES[variant])
+    return Peer(fast_yunet(variant), RENDERINGS[variant], CALIBRATIONS[variant])
 
 
 def viola_jones_peer() -> Peer:

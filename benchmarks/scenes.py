@@ -14,8 +14,10 @@ from eventface.formats.video import read_video
 from eventface.simulation.footage import Shot, open_item
 
 FRAME_US = 33_333
-# A face with less than the first share in view is absent. Up to the second, a frame is not scored.
+# A face with less than the first share in view is absent. Up to the second, it is not scored.
 ABSENT, PRESENT = 0.2, 0.7
+
+Head = list[tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 def excerpt(item: Item, size: Size, seconds: float) -> Iterator[Shot]:
@@ -56,36 +58,38 @@ def crowd(
 ) -> Iterator[Shot]:
     """Heads and shoulders that enter, cross and leave before a still picture, or stay in a row."""
     rng = np.random.default_rng(seed)
-    ground = cv2.resize(next(read_video(backdrop.path))[1], size, interpolation=cv2.INTER_AREA)
+    ground = still_backdrop(backdrop, size)
     heights = np.sort(rng.uniform(0.17, 0.3, len(people))) * size[1]
-    busts = [_busts(item, height) for item, height in zip(people, heights, strict=True)]
+    heads = [cut_out(item, height) for item, height in zip(people, heights, strict=True)]
     rows = rng.uniform(0.25, 0.7, len(people)) * size[1]
     entries = rng.uniform(0, 0.3, len(people))
     for frame, t_us in enumerate(range(0, int(seconds * 1e6), FRAME_US)):
         canvas, faces = ground.astype(np.float32), []
-        for person, clip in enumerate(busts):
+        for person, clip in enumerate(heads):
             way = (t_us / 1e6 / seconds - entries[person]) / 0.62 * 1.3 - 0.15
             share = (way if person % 2 else 1 - way) if cross else (person + 0.5) / len(people)
-            # Clips play forwards, then backwards, for as long as needed.
-            image, alpha, face = clip[
-                abs((frame + len(clip) - 1) % (2 * len(clip) - 2) - len(clip) + 1)
-            ]
-            move = np.column_stack(
-                [
-                    np.eye(2),
-                    np.subtract((share * size[0], rows[person]), len(image) * np.array([0.5, 0.4])),
-                ]
-            )
-            canvas += (cv2.warpAffine(image, move, size) - canvas) * cv2.warpAffine(
-                alpha, move, size
-            )
-            faces.append(transform_faces(face, move)[0])
+            faces.append(place_head(canvas, clip, frame, (share * size[0], rows[person]))[0])
         yield Shot(
             t_us, canvas.astype(np.uint8), _visible(np.reshape(faces, (-1, FACE_VALUES)), size)
         )
 
 
-def _busts(item: Item, height: float) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def still_backdrop(item: Item, size: Size) -> np.ndarray:
+    return cv2.resize(next(read_video(item.path))[1], size, interpolation=cv2.INTER_AREA)
+
+
+def place_head(
+    canvas: np.ndarray, head: Head, frame: int, centre: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw it, and give its label and opacity. Clips play forwards and back, for ever."""
+    image, alpha, face = head[abs((frame + len(head) - 1) % (2 * len(head) - 2) - len(head) + 1)]
+    move = np.column_stack([np.eye(2), np.subtract(centre, len(image) * np.array([0.5, 0.4]))])
+    opacity = cv2.warpAffine(alpha, move, canvas.shape[::-1])
+    canvas += (cv2.warpAffine(image, move, canvas.shape[::-1]) - canvas) * opacity
+    return transform_faces(face, move)[0], opacity
+
+
+def cut_out(item: Item, height: float) -> Head:
     """Each labelled frame, cut out round the face: picture, opacity and label."""
     first = next(iter(item.labels.faces.values()))[0]
     scale, side = height / first[3], int(2.6 * height)
@@ -94,15 +98,15 @@ def _busts(item: Item, height: float) -> list[tuple[np.ndarray, np.ndarray, np.n
         1 - np.hypot(x / 0.56, (y + 0.08) / 0.74), 1 - np.hypot(x / 1.1, (y - 1.2) / 0.68)
     )
     alpha = np.clip(inside * 12, 0, 1).astype(np.float32)
-    busts, centre = [], first[:2] + first[2:4] / 2
+    heads, centre = [], first[:2] + first[2:4] / 2
     for index, (_, image) in enumerate(itertools.islice(read_video(item.path), 150)):
         if (faces := item.labels.faces.get(index)) is not None:
             centre += (faces[0, :2] + faces[0, 2:4] / 2 - centre) * 0.1
             small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             shift = np.column_stack([np.eye(2), side * np.array([0.5, 0.4]) - centre * scale])
             cut = cv2.warpAffine(small, shift, (side, side), borderMode=cv2.BORDER_REPLICATE)
-            busts.append((cut, alpha, transform_faces(faces[:1], shift * (scale, scale, 1))))
-    return busts
+            heads.append((cut, alpha, transform_faces(faces[:1], shift * (scale, scale, 1))))
+    return heads
 
 
 def _visible(faces: np.ndarray, size: Size) -> np.ndarray | None:

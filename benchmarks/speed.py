@@ -14,7 +14,16 @@ import numpy as np
 
 import eventface
 from benchmarks import peers, stages
-from benchmarks.common import DATA, chosen_parts, command, cost_of, each_ms, print_table, verdict
+from benchmarks.common import (
+    DATA,
+    chosen_parts,
+    command,
+    cost_of,
+    each_ms,
+    print_table,
+    run,
+    verdict,
+)
 from benchmarks.recordings import DAVIS346, SCENES, folder, looped, recording
 from eventface import Detector, Settings
 from eventface.cli import app
@@ -241,4 +250,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import itertools
+import operator
 import threading
 import time
 from fractions import Fraction
@@ -17,11 +18,13 @@ from helpers import SIZE, draw_heads, scene, sway, write_video
 import eventface
 from eventface import DamagedInputError, SensorSettings, Settings, TrainingSettings
 from eventface.compute.boxes import iou
+from eventface.compute.model_file import USUAL_CALIBRATION
 from eventface.core.bundled import DEFAULT_BACKBONE
 from eventface.core.results import Frame
 from eventface.formats.aedat4.writer import Aedat4Writer
 from eventface.frames.backbone import load_backbone
-from eventface.pipeline.cropper import Cropper
+from eventface.frames.detector import FrameDetector
+from eventface.pipeline.frame_branch import track_frames
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
 from eventface.simulation.save import save_recording
@@ -49,11 +52,8 @@ def recording(tmp_path_factory, shots):
 
 
 def crop_images(images):
-    cropper = Cropper()
-    results = [
-        r for n, image in enumerate(images) for r in cropper.update(Frame(n * FRAME_US, image))
-    ]
-    return results + cropper.flush()
+    frames = (Frame(n * FRAME_US, image) for n, image in enumerate(images))
+    return list(track_frames(frames, Settings()))
 
 
 def ids_on(results, shots, person):
@@ -83,10 +83,9 @@ def test_two_faces_in_a_video(video, shots):
 
 
 def test_results_come_fewer_than_four_frames_late(shots):
-    cropper, given = Cropper(), 0
-    for taken, shot in enumerate(shots, 1):
-        given += len(cropper.update(Frame(shot.t_us, shot.image)))
-        assert taken - given < 4
+    frames = iter([Frame(shot.t_us, shot.image) for shot in shots])
+    for given, _ in enumerate(track_frames(frames, Settings()), 1):
+        assert len(shots) - operator.length_hint(frames) - given < 4
 
 
 @pytest.mark.parametrize("name", ["coffee", "brick", "rocket", "text", "grass"])
@@ -227,14 +226,14 @@ def test_frames_keep_a_still_faces_event_track_alive(tmp_path):
 def test_live_events_never_wait_for_a_frame(monkeypatch, recording, fault):
     released = threading.Event()
 
-    def update(frame):
+    def update(self, frame):
         if fault == "broken":
             raise ValueError("a broken frame")
         assert released.wait(30)
         return []
 
     run = eventface.detect(recording, realtime=True).open()
-    monkeypatch.setattr(run.branches.cropper, "update", update)
+    monkeypatch.setattr(FrameDetector, "update", update)
     began = time.monotonic()
     reported = pytest.raises(DamagedInputError, match=r"frame branch failed.*a broken frame")
     with reported if fault == "broken" else contextlib.nullcontext():
@@ -253,7 +252,7 @@ def test_a_backbone_can_be_trained(tmp_path, shots):
     )
     settings = TrainingSettings(preset="frames", scenes=600, steps=250)
     eventface.train([tmp_path / "a.png"], tmp_path / "b.npz", settings)
-    assert load_backbone(tmp_path / "b.npz").metadata.finds_faces
+    assert load_backbone(tmp_path / "b.npz").calibration != USUAL_CALIBRATION["frames"]
     results = list(
         eventface.crop(tmp_path / "a.png", Settings(backbone=tmp_path / "b.npz", min_score=0))
     )

@@ -1,4 +1,4 @@
-"""Runs the examples in the README and docs/, and checks their links."""
+"""Runs the examples in the README and docs/, and those of the release, and checks their links."""
 
 import os
 import re
@@ -20,11 +20,21 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"(<!-- not run: .*? -->\n)?```(sh|python)\n(.*?)```", re.DOTALL)
 
 
-def examples(page):
-    return [(kind, code) for skip, kind, code in EXAMPLE.findall(page.read_text()) if not skip]
+def examples(text):
+    return [(kind, code) for skip, kind, code in EXAMPLE.findall(text) if not skip]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def pages_of_examples():
+    """Today's, and each page of the release that has an example which today's lacks."""
+    pages = {page.relative_to(ROOT).as_posix(): examples(page.read_text()) for page in PAGES}
+    for section in (ROOT / "tests/released/examples.md").read_text().split("\n## ")[1:]:
+        name = section.split()[0]
+        if not set(examples(section)) <= set(pages.get(name, ())):
+            pages[f"{name} of 0.1.0"] = examples(section)
+    return [pytest.param(page, id=name) for name, page in pages.items() if page]
+
+
+@pytest.mark.parametrize("page", pages_of_examples())
 def test_examples_run(tmp_path, page):
     for name in ("recording.aedat4", "recordings/a.aedat4", "data/a.aedat4", "data/b.aedat4"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -33,7 +43,7 @@ def test_examples_run(tmp_path, page):
     write_labelled_video(tmp_path / "clip.mp4", scene(lambda s: [sway(s)], 0.6, frame_us=40_000))
     cv2.imwrite(str(tmp_path / "photo.jpg"), astronaut())
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for kind, code in examples(page):
+    for kind, code in page:
         runner = ["sh", "-ec"] if kind == "sh" else [sys.executable, "-c"]
         done = subprocess.run(
             [*runner, code.replace("7777", str(free_port()))],

@@ -5,12 +5,21 @@ import numpy as np
 import pytest
 from helpers import scene, sway, write_labelled_video, write_video
 
-from eventface import DEMO_RECORDING, EventfaceError
+import eventface
+from eventface import DEMO_RECORDING, EventfaceError, Settings
 from eventface.core.results import Face, Result
 from eventface.datasets.items import find_items
 from eventface.evaluation.metrics import measure
 from eventface.evaluation.sequences import LabelledSequence, pair_with_labels
-from eventface.formats.labels import FACE_VALUES, labels_path_for, read_labels, write_labels
+from eventface.formats.labels import (
+    FACE_VALUES,
+    IGNORE,
+    LANDMARKS,
+    PERSON,
+    labels_path_for,
+    read_labels,
+    write_labels,
+)
 
 WINDOW_US = 20_000
 
@@ -46,6 +55,70 @@ def test_labels_scored_against_themselves_give_exactly_1(rng):
     assert figures.splits["motion"]["fast"].faces == 9
 
 
+def two_who_change_places(named):
+    """Both tracks stay where they are, so each has one person for five windows, then the other."""
+    boxes = ([10, 10, 30, 40], [100, 10, 30, 40])
+    labels = {n * WINDOW_US: faces(*boxes) for n in range(1, 11)}
+    for t_us, rows in labels.items() if named else ():
+        rows[:, PERSON] = (1, 2) if t_us <= 5 * WINDOW_US else (2, 1)
+    return run_of(labels, lambda n: [Face(i, *box, 1.0) for i, box in enumerate(boxes, 1)])
+
+
+def test_identities_come_from_the_person_column_or_else_from_overlap():
+    swapped, linked = two_who_change_places(True), two_who_change_places(False)
+    for runs, expected in [
+        ([linked], (1, 1, 0, 2)),
+        ([swapped], ((1 / 3) ** 0.5, 0.5, 2, 2)),
+        ([swapped, linked], ((2 / 3) ** 0.5, 0.75, 2, 4)),
+    ]:
+        figures = measure(runs, 0.5)
+        measured = (figures.hota, figures.idf1, figures.id_switches, figures.people)
+        assert measured == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("is_found", [True, False])
+def test_an_ignored_face_is_neither_a_miss_nor_a_false_alarm(is_found):
+    labels = {n * WINDOW_US: faces([10, 10, 30, 40], [22, 10, 30, 40]) for n in range(1, 11)}
+    for rows in labels.values():
+        rows[1, IGNORE] = 1
+    found = [Face(1, 11, 10, 30, 40, 0.6), Face(2, 30, 10, 30, 40, 0.9)][: 1 + is_found]
+    figures = measure([run_of(labels, lambda n: found)], 0.5)
+    assert (figures.faces, figures.ap50, figures.precision, figures.recall) == (10, 1, 1, 1)
+    assert figures.idf1 == 1
+
+
+def test_person_and_ignore_are_read_as_people_write_them_and_survive_saving(tmp_path):
+    rows = ["0,Ann,TRUE", "0,7,0", "0,,", "1,7.0,1.0", "1, Ann ,no"]
+    text = "t_us,Person,Ignore,x,y,w,h\n" + "".join(f"{row},1,2,3,4\n" for row in rows)
+    (tmp_path / "a.csv").write_text(text)
+    write_labels(tmp_path / "b.csv", read_labels(tmp_path / "a.csv").faces)
+    for name in ("a.csv", "b.csv"):
+        table = np.vstack(list(read_labels(tmp_path / name).faces.values()))
+        np.testing.assert_array_equal(table[:, PERSON], [1, 2, np.nan, 2, 1])
+        np.testing.assert_array_equal(table[:, IGNORE], [1, 0, 0, 1, 0])
+    for row, cause in [("1,7,0", "person '7' is labelled twice"), ("2,7,x", "ignore is 'x'")]:
+        (tmp_path / "a.csv").write_text(f"{text}{row},1,2,3,4\n")
+        with pytest.raises(EventfaceError, match=rf"a\.csv: line 7: {cause}"):
+            read_labels(tmp_path / "a.csv")
+
+
+def test_the_frame_branch_is_scored_on_videos_photos_and_recordings(cli, tmp_path):
+    shots = list(scene(lambda s: [sway(s)], 0.6, frame_us=40_000))
+    (data := tmp_path / "data").mkdir()
+    eventface.simulate(write_labelled_video(data / "a.mp4", shots), data / "b.aedat4")
+    cv2.imwrite(str(data / "c.png"), shots[0].image)
+    box = ",".join(map(str, shots[0].faces[0, :4]))
+    (data / "c.csv").write_text(f"x,y,w,h\n{box}\n10,10,30,40\n")
+    assert "HOTA" in cli("evaluate", data, "--branch", "frames", "-o", "report").stdout
+    figures = json.loads((tmp_path / "report" / "figures.json").read_text())
+    count = 2 * len(shots) + 2
+    assert (figures["faces"], figures["precision"]) == (count, 1)
+    assert figures["recall"] == pytest.approx((count - 1) / count)
+    assert figures["idf1"] == pytest.approx((2 * count - 2) / (2 * count - 1))
+    with pytest.raises(EventfaceError, match=r"demo\.aedat4: it holds no frames"):
+        eventface.evaluate(DEMO_RECORDING, Settings(branch="frames"))
+
+
 def test_each_kind_of_mistake_is_counted():
     box = [100, 100, 60, 80]
 
@@ -72,7 +145,9 @@ def test_nothing_found_scores_zero():
 
 def test_yaw_is_read_from_the_landmarks():
     def label(nose_x):
-        return np.array([[0, 0, 60, 80, 15, 30, 45, 30, nose_x, 45, 20, 60, 40, 60]], float)
+        table = faces([0, 0, 60, 80])
+        table[0, LANDMARKS] = 15, 30, 45, 30, nose_x, 45, 20, 60, 40, 60
+        return table
 
     run = run_of(
         {WINDOW_US: label(31), 2 * WINDOW_US: label(42), 3 * WINDOW_US: label(17)}, lambda n: []

@@ -8,12 +8,13 @@ from scipy import ndimage, signal
 from eventface.compute import boxes, kcf, layers
 from eventface.compute.fft import Transform
 from eventface.compute.integer_layer import IntegerLayer
+from eventface.compute.network import Network
 from eventface.compute.product import LARGEST_INPUT, add_product, in_pairs
 from eventface.detection import scan
 from eventface.detection.cascade import Cascade, paired_filters, score_candidates
 from eventface.detection.correlate import correlate, find_peaks
 from eventface.detection.model import load_model
-from eventface.detection.verify import TWO_LOOKS_BONUS, UNSURE, MirroredVerifier, Verifier
+from eventface.detection.verify import UNSURE, MirroredVerifier, Verifier
 from eventface.events import features as cells
 from eventface.events import patches as squares
 from eventface.events.decay import still
@@ -161,25 +162,27 @@ def test_the_shipped_layers_give_in_integers_what_they_learnt_in_floats(rng, dem
     list(surface.feed(demo_events))
     candidates = rng.uniform((100, 60, 30), (250, 200, 130), (200, 3))
     for stage, side in ((model.stage2, squares.STAGE2_PATCH), (model.stage3, squares.PATCH)):
-        log_odds, _ = Verifier(stage, side)(surface, candidates)
+        logits = Verifier(stage, side)(surface, candidates).logits
         cut = squares.patches(surface.fading, candidates, side, squares.FACE_SHARE)
-        expected = layers.activations(stage, cut)[-1][:, 0, 0, 0]
+        expected = Network(stage)(cut)[:, 0, 0, 0]
         assert expected.min() < 0 < expected.max()
-        np.testing.assert_allclose(log_odds, expected, atol=0.1)
+        np.testing.assert_allclose(logits, expected, atol=0.1)
 
 
-def test_two_looks_give_a_mirror_image_the_mirrored_answer(rng, demo_events):
-    surface, stage = Surface((346, 260), 20_000), load_model().stage3
+def test_where_stage_3_is_unsure_it_takes_the_mean_with_the_mirror_image(rng, demo_events):
+    surface, model = Surface((346, 260), 20_000), load_model()
     list(surface.feed(demo_events))
     candidates = rng.uniform((100, 60, 30), (250, 200, 130), (300, 3))
     cut = squares.patches(surface.fading, candidates, squares.PATCH, squares.FACE_SHARE)
-    images = (cut, cut[:, :, ::-1].copy())
-    once = np.array([Verifier(stage, squares.PATCH).outputs(image)[:, 0] for image in images])
-    both = ((once > UNSURE[0]) & (once < UNSURE[1])).all(0)
-    assert both.sum() > 3
-    straight, mirrored = (MirroredVerifier(stage).outputs(image)[both, :5] for image in images)
-    np.testing.assert_allclose(straight, mirrored * (1, -1, 1, 1, 1), atol=1e-4)
-    np.testing.assert_allclose(straight[:, 0], once.mean(0)[both] + TWO_LOOKS_BONUS, atol=1e-4)
+    network = Network(model.stage3, quantised=True)
+    straight, mirrored = (network(image)[:, 0, 0, :5] for image in (cut, cut[:, :, ::-1].copy()))
+    log_odds = model.calibration(straight[:, :1])
+    unsure = (log_odds > UNSURE[0]) & (log_odds < UNSURE[1])
+    assert 3 < unsure.sum() < 100
+    expected = np.where(unsure, (straight + mirrored * (1, -1, 1, 1, 1)) / 2, straight)
+    verified = MirroredVerifier(model.stage3, model.calibration)(surface, candidates)
+    np.testing.assert_allclose(verified.logits, expected[:, 0], atol=1e-4)
+    np.testing.assert_allclose(verified.boxes, layers.decode_boxes(expected, candidates), atol=0.01)
 
 
 def test_boxes_survive_encoding(rng):
@@ -192,13 +195,13 @@ def test_boxes_survive_encoding(rng):
 def test_overlaps_and_suppression():
     found = np.array([[0, 0, 10, 10], [5, 0, 10, 10], [2, 2, 4, 4], [50, 50, 9, 9]], float)
     assert boxes.iou_matrix(found[:1], found)[0] == pytest.approx([1, 1 / 3, 0.16, 0])
-    assert boxes.covered(found[0], found[2]) == 1
+    assert boxes.intersection_over_minimum(found[0], found[2]) == 1
     scores = np.array([3.0, 4, 1, 2])
     assert boxes.non_max_suppression(found, scores, 0.0, 9, found[:0], 0.3).tolist() == [1, 3, 2]
     assert boxes.non_max_suppression(found, scores, 0.0, 2, found[:0], 0.3).tolist() == [1, 3]
 
 
-def test_parts_of_a_known_face_and_repeats_are_not_new():
+def test_a_known_face_and_repeats_are_not_new_but_a_small_face_in_front_of_one_is():
     known = np.array([[0.0, 0, 30, 40]])
     found = np.array(
         [
@@ -212,7 +215,7 @@ def test_parts_of_a_known_face_and_repeats_are_not_new():
         float,
     )
     scores = np.array([9.0, 8, 6, 7, 1, -3])
-    assert boxes.non_max_suppression(found, scores, 0.0, 9, known, 0.4).tolist() == [3, 4]
+    assert boxes.non_max_suppression(found, scores, 0.0, 9, known, 0.4).tolist() == [0, 3, 4]
     assert boxes.non_max_suppression(found, scores, -9.0, 3, known[:0], 0.4).tolist() == [0, 1, 3]
 
 

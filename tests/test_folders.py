@@ -178,7 +178,7 @@ def test_a_receipt_of_version_0_1_vouches_for_the_weights_shipped_with_it(monkey
 
     assert run() == "done"
     receipt = json.loads(receipt_of(archive / "ü.csv").read_text())
-    monkeypatch.setattr(jobs, "_FIRST_WEIGHTS", receipt.pop("weights"))
+    del receipt["weights"], receipt["origin"][2]["tracker"], receipt["origin"][2]["delay_us"]
     receipt_of(archive / "ü.csv").write_text(json.dumps(receipt))
     assert run() == "done before"
     monkeypatch.setattr(jobs, "_FIRST_WEIGHTS", ["other weights"])

@@ -98,7 +98,7 @@ def test_a_whole_video_is_clean_and_a_cut_one_is_reported(tmp_path, shots, name,
 
 def test_reading_goes_on_past_a_ruined_packet(tmp_path, shots):
     path = encode(tmp_path / "a.mp4", [shot.image for shot in shots])
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(str(path)) as container:
         at = list(container.demux(video=0))[10].pos
     data = bytearray(path.read_bytes())
     data[at : at + 16] = b"\xff" * 16

@@ -8,11 +8,11 @@ from scipy import signal
 
 from eventface import EventfaceError, Settings
 from eventface.compute.fft import Transform
-from eventface.compute.network import deconvolve, forward
+from eventface.compute.model_file import Architecture, Geometry
 from eventface.core.results import Frame
 from eventface.frames import method
-from eventface.frames.backbone import Geometry, Metadata, assemble, load_backbone
-from eventface.pipeline.cropper import Cropper
+from eventface.frames.backbone import assemble, load_backbone
+from eventface.pipeline.frame_branch import track_frames
 
 GEOMETRY = (
     Geometry(stride=2, padding=2, pool=3, pool_stride=2),
@@ -56,15 +56,13 @@ def plain_deconvnet(arrays, image, neuron):
 
 def test_the_deconvnet_matches_a_plain_version(rng):
     arrays = [(rng.normal(0, 0.2, shape), rng.normal(0, 0.2, shape[3])) for shape in SHAPES]
-    backbone = assemble(
-        Metadata(format_version=1, input="imagenet", patch=40, stages=GEOMETRY), arrays
-    )
+    backbone = assemble(Architecture(input="imagenet", patch=40, layers=GEOMETRY), arrays)
     image = rng.standard_normal((40, 46, 3), np.float32)
-    traces = forward(backbone.stages, image[None])
+    traces = backbone.network.trace(image[None])
     neuron = int(traces[-1].activations.sum((0, 1, 2)).argmax())
     activations, response = plain_deconvnet(arrays, image, neuron)
     np.testing.assert_allclose(traces[-1].activations[0, ..., :9], activations, atol=1e-4)
-    actual = deconvolve(backbone.stages, backbone.transposed, traces, neuron)[0]
+    actual = backbone.network.deconvolve(traces, neuron)[0]
     assert np.abs(response).max() > 1
     np.testing.assert_allclose(actual, response, atol=1e-3)
 
@@ -118,18 +116,16 @@ def test_alexnet_style_weights_serve_as_a_backbone(tmp_path, rng):
     }
     tensors |= {f"features.{n}.bias": np.zeros(shape[0], "f4") for n, shape in shapes.items()}
     save_file(tensors, tmp_path / "alexnet.safetensors")
-    stages = load_backbone(tmp_path / "alexnet.safetensors").metadata.stages
+    stages = load_backbone(tmp_path / "alexnet.safetensors").architecture.layers
     assert [(s.stride, s.padding, s.pool) for s in stages] == [
         (4, 2, 3),
         (1, 2, 3),
         (1, 1, 1),
         (1, 1, 1),
     ]
-    cropper = Cropper(Settings(backbone=tmp_path / "alexnet.safetensors", response_map="max"))
+    settings = Settings(backbone=tmp_path / "alexnet.safetensors", response_map="max")
     image, faces = draw_heads([sway(0)])
-    results = [
-        r for n in range(4) for r in cropper.update(Frame(n * 40_000, image))
-    ] + cropper.flush()
+    results = list(track_frames([Frame(n * 40_000, image) for n in range(4)], settings))
     (face,) = results[-1].faces
     assert faces[0, 0] < face.x + face.w / 2 < faces[0, 0] + faces[0, 2]
 

@@ -110,7 +110,7 @@ def test_a_jump_of_the_clock_starts_a_new_grid(patient, then_us):
     run = Run(ScriptedFeed((0, at(10_000_000)), (0, at(then_us, then_us + 20_000))), Settings())
     new_us = then_us // 20_000 * 20_000
     assert [result.t_us for result in run] == [10_020_000, new_us + 20_000, new_us + 40_000]
-    assert run.branches.faults() == [f"the clock jumped to {then_us} us"]
+    assert run.faults() == [f"the clock jumped to {then_us} us"]
 
 
 def test_a_slow_consumer_skips_scans_then_drops_and_both_are_counted(demo_events):

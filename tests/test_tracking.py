@@ -1,20 +1,23 @@
 """The shipped model on simulated scenes."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import skimage.data
 from helpers import SIZE, draw_heads, random_events, scene, sway, track_scene
 
-from eventface import Detector, SensorSettings, Settings
+from eventface import Detector, SensorSettings, Settings, TrackerSettings
 from eventface.compute.boxes import iou
+from eventface.core.detections import Detection, TrackState
 from eventface.core.events import select
-from eventface.detection.follower import Follower, follower_transform
+from eventface.core.results import Frame
+from eventface.detection.follower import Follower
 from eventface.events.decay import still
+from eventface.pipeline.frame_branch import track_frames
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
-from eventface.tracking.roster import Roster
 from eventface.tracking.track import Track
 
 
@@ -41,27 +44,40 @@ def test_faces_of_any_size_are_found(size, height):
     assert len(ids_in(windows)) == 1
 
 
+@pytest.mark.parametrize("branch", ["events", "frames"])
 @pytest.mark.parametrize(
-    ("log_odds", "height", "is_kept"), [(10, 17, True), (10, 14, False), (2, 17, False)]
+    "heads",
+    [
+        lambda s: [sway(s, 290 - 100 * s, 120, 62), sway(s + 1, 50 + 100 * s, 125, 70)],
+        lambda s: [sway(s, 50 + 100 * s, 130, 55), sway(s + 1, 170, 130, 80)],
+    ],
+    ids=["both walk", "one stands"],
 )
-def test_only_a_confirmed_face_is_kept_below_the_smallest_size(log_odds, height, is_kept):
-    roster = Roster(30)
-    roster.adopt((np.array([log_odds]), np.array([[50.0, 50, 13, height]])), 0)
-    roster.prune(SIZE, 0)
-    assert len(roster.tracks) == is_kept
+def test_a_head_that_passes_wholly_behind_another_keeps_its_id(heads, branch):
+    if branch == "events":
+        windows = track_scene(heads, 2.4)
+    else:
+        shots = list(scene(heads, 2.4, frame_us=40_000))
+        results = track_frames([Frame(shot.t_us, shot.image) for shot in shots], Settings())
+        windows = list(zip(results, (shot.faces for shot in shots), strict=True))
+    apart = [(result, faces) for result, faces in windows if abs(faces[0, 0] - faces[1, 0]) > 100]
+    assert recall(apart) > 0.95
+    assert len(ids_in(windows)) == 2
+    for person in range(2):
+        assert len({finder_of(result, faces[person]) for result, faces in apart} - {None}) == 1
 
 
-@pytest.mark.parametrize(("sure_looks", "comes_back"), [(8, True), (1, False)])
-def test_a_hidden_face_of_full_standing_comes_back_on_a_fair_look(sure_looks, comes_back):
-    box = np.array([50.0, 50, 60, 80])
-    track = Track.begin(box.copy(), 10, 0)
-    for number, log_odds in enumerate([10] * sure_looks + [-5] * 8 + [2.5], 1):
-        was_shown = track.confirmed
-        track.feel(1.0, 40_000)
-        track.observe(log_odds, box, number * 40_000)
-        assert track.survives(number * 40_000)
-    assert not was_shown
-    assert track.confirmed == comes_back
+def test_a_small_face_in_front_of_a_large_one_is_followed():
+    windows = track_scene(lambda s: [sway(s, 200, 130, 200), (30 + 90 * s, 170, 45)], 1.8)
+    last, faces = windows[-1]
+    assert {finder_of(last, face) for face in faces} == ids_in(windows) == {1, 2}
+
+
+def test_a_face_that_leaves_and_returns_keeps_its_id():
+    windows = track_scene(lambda s: [sway(s, 430 - 160 * abs(s - 1.2), height=70)], 2.4)
+    assert not windows[60][0].faces
+    assert windows[-1][0].faces
+    assert ids_in(windows) == {1}
 
 
 def test_several_faces_keep_their_own_ids():
@@ -132,13 +148,14 @@ def test_the_kcf_alone_follows_a_face():
         return still(np.repeat(edges[..., None], 4, axis=2)), faces[0, :4]
 
     planes, box = planes_with_head_at(150, 120)
-    follower = Follower(follower_transform(), planes, box)
+    track = Track(Detection("events", tuple(box), 10.0), 0, TrackerSettings())
+    track.state, follower = TrackState.CONFIRMED, Follower()
+    follower.learn(SimpleNamespace(fading=planes), [track])
     planes, moved = planes_with_head_at(161, 113)
-    before = box.copy()
-    follower.follow(planes, box, 0.002)
-    np.testing.assert_array_equal(box, before, "noise alone cannot have moved it so far")
-    follower.follow(planes, box, 0.1)
-    np.testing.assert_allclose(box, moved, atol=2)
+    assert not follower.follow(SimpleNamespace(fading=planes), [track]).found, "no events yet"
+    track.predict(20_000, 20_000, 0.1)
+    (found,) = follower.follow(SimpleNamespace(fading=planes), [track]).found
+    np.testing.assert_allclose(found.box, moved, atol=2)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -4,17 +4,20 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from helpers import ASTRONAUT_FACE, astronaut, scene, sway, write_labelled_video
+from helpers import ASTRONAUT_FACE, astronaut, draw_heads, scene, sway, write_labelled_video
 
 import eventface
 from eventface import DEMO_RECORDING, SensorSettings, Settings, TrainingSettings
-from eventface.compute.layers import Layer, activations
+from eventface.compute.layers import Layer
+from eventface.compute.network import Network
 from eventface.datasets.items import find_items
 from eventface.detection.model import load_model
-from eventface.formats.labels import labels_path_for, read_labels, write_labels
+from eventface.formats.labels import IGNORE, labels_path_for, read_labels, write_labels
 from eventface.simulation.save import save_recording
 from eventface.training import boost, paper
+from eventface.training.calibrate import fit_platt
 from eventface.training.gradients import backpropagate
+from eventface.training.snapshots import Snapshot
 from eventface.training.train import split_by_file
 
 
@@ -42,7 +45,7 @@ def test_gradients_match_finite_differences(rng):
         for k, a, b, stride in shapes
     ]
     batch, upstream = rng.standard_normal((7, 12, 12, 4), "f4"), rng.standard_normal((7, 16), "f4")
-    gradients = backpropagate(layers, activations(layers, batch), upstream)
+    gradients = backpropagate(layers, Network(layers).trace(batch), upstream)
     for layer, gradient in zip(layers, gradients, strict=True):
         for values, slope in ((layer.weights, gradient[:-1]), (layer.bias, gradient[-1])):
             direction = slope.reshape(values.shape) / np.linalg.norm(slope)
@@ -50,7 +53,7 @@ def test_gradients_match_finite_differences(rng):
             losses = []
             for step in (1e-3, -2e-3, 1e-3):
                 values += step * direction
-                losses.append((activations(layers, batch)[-1][:, 0, 0] * upstream).sum())
+                losses.append((Network(layers)(batch)[:, 0, 0] * upstream).sum())
             expected = slope.ravel() @ direction.ravel()
             assert (losses[0] - losses[1]) / 2e-3 == pytest.approx(expected, rel=0.02)
 
@@ -123,6 +126,38 @@ def test_the_paper_preset_trains_and_runs(tmp_path, data):
     assert len(load_model(tmp_path / "paper.npz").stage3.votes) == 10
     figures = eventface.evaluate([DEMO_RECORDING], Settings(model=tmp_path / "paper.npz")).figures
     assert figures.ap50 > 0.1
+
+
+def test_calibration_finds_the_likelihood_ratio_whatever_the_classes_shares(rng):
+    """Between unit Gaussians at 3 and 1, its logarithm is 2x - 4."""
+    is_face = rng.random(40_000) < 0.1
+    calibration = fit_platt(rng.normal(1 + 2 * is_face), is_face)
+    assert (calibration.slope, calibration.intercept) == pytest.approx((2, -4), rel=0.05)
+    assert fit_platt(rng.normal(size=100), np.arange(100) < 5) is None
+
+
+def test_calibration_undoes_a_shift_of_a_models_scores(tmp_path, data):
+    def calibrated(name, shift):
+        model = load_model()
+        model.stage3[-1].bias[0] += shift
+        model.save(tmp_path / name)
+        settings = TrainingSettings(preset="calibration", start_from=tmp_path / name, scenes=150)
+        eventface.train(data, tmp_path / f"calibrated {name}", settings)
+        return list(
+            eventface.detect(DEMO_RECORDING, Settings(model=tmp_path / f"calibrated {name}"))
+        )
+
+    plain, raised = calibrated("a.npz", 0), calibrated("b.npz", 6)
+    assert sum(len(result.faces) for result in plain) > 70
+    assert [len(result.faces) for result in raised] == [len(result.faces) for result in plain]
+    assert raised[-1].faces[0].score == pytest.approx(plain[-1].faces[0].score, abs=0.01)
+
+
+def test_an_ignored_face_is_neither_learnt_nor_background():
+    faces = draw_heads([(60, 60, 50), (160, 60, 50)])[1]
+    faces[1, IGNORE] = 1
+    snapshot = Snapshot.of(np.ones((128, 256, 4), np.float32), faces)
+    np.testing.assert_array_equal([snapshot.faces, snapshot.unclear], faces[:, None, :4])
 
 
 def test_data_without_faces_is_refused(tmp_path, data):

@@ -33,6 +33,7 @@ def crop(
     rotate: options.Rotate = None,
     start: options.Start = None,
     end: options.End = None,
+    delay: options.Delay = None,
     config: options.Config = None,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
@@ -56,6 +57,7 @@ def crop(
         rotate=rotate,
         start_us=start,
         end_us=end,
+        delay_us=delay,
     )
     outputs = output or []
     run = eventface.crop(video, settings, pictures=any([crops, *map(needs_pictures, outputs)]))

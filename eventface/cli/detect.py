@@ -32,6 +32,7 @@ def detect(
     rotate: options.Rotate = None,
     start: options.Start = None,
     end: options.End = None,
+    delay: options.Delay = None,
     branch: Annotated[str | None, Option(help="events, frames or both.  [default: both]")] = None,
     backbone: options.Backbone = None,
     video: Annotated[
@@ -78,6 +79,7 @@ def detect(
         rotate=rotate,
         start_us=start,
         end_us=end,
+        delay_us=delay,
         branch=branch,
         backbone=backbone,
         video=video,

@@ -22,7 +22,9 @@ def evaluate(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FOLDER", help="For the JSON, plot and mistakes.")
     ] = Path("eventface-evaluation"),
+    branch: Annotated[str | None, Option(help="events or frames.  [default: events]")] = None,
     model: options.Model = None,
+    backbone: options.Backbone = None,
     window: options.Window = None,
     min_score: options.MinScore = None,
     min_face: options.MinFace = None,
@@ -44,7 +46,9 @@ def evaluate(
     settings = options.build_settings(
         eventface.Settings,
         config,
+        branch=branch,
         model=model,
+        backbone=backbone,
         window_us=window,
         min_score=min_score,
         min_face=min_face,
@@ -82,6 +86,8 @@ def print_figures(evaluation: Evaluation) -> None:
         "AP50:95": shown(figures.ap50_95),
         "precision": shown(figures.precision),
         "recall": shown(figures.recall),
+        "HOTA": shown(figures.hota),
+        "IDF1": shown(figures.idf1),
         "id switches": figures.id_switches,
         "first detection": f"{shown(figures.median_first_detection_ms, 0)} ms (median)",
         "false tracks": f"{shown(figures.false_tracks_per_minute, 2)} a minute "

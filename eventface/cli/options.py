@@ -39,6 +39,10 @@ Flip = Annotated[str | None, Option(help="Mirror the picture: horizontal or vert
 Rotate = Annotated[int | None, Option(help="Turn it clockwise: 90, 180 or 270.")]
 Start = Annotated[str | None, Option(metavar="TIME", help="Skip this much, as in 1.5s.")]
 End = Annotated[str | None, Option(metavar="TIME", help="Stop this far into the source.")]
+Delay = Annotated[
+    str | None,
+    Option(metavar="TIME", help="Hold results back, and report tracks that much earlier."),
+]
 Backbone = Annotated[
     str | None, Option(metavar="NAME", help="default, vgg16, or a file of weights.")
 ]

@@ -17,7 +17,6 @@ import typer
 from eventface.cli.console import EXIT_INTERRUPTED, plural, progress_bar, say
 from eventface.cli.signals import stopping_by
 from eventface.compute.jit import announce_compiling
-from eventface.core.errors import DamagedInputError
 from eventface.core.results import Result
 from eventface.pipeline.run import Run
 from eventface.sinks import FileSink, Sink, StoringSink, keeps_one_branch, preload, storing
@@ -47,43 +46,33 @@ def run_detection(
     extra: Sequence[StoringSink] = (),
     quiet: bool,
 ) -> None:
-    tally, damage = Tally(), None
+    tally = Tally()
     if not quiet:
         announce_compiling()
     with ExitStack() as stack:
         stack.callback(run.close)
         sinks: list[Sink] = [stack.enter_context(storing(sink)) for sink in extra]
         sinks += _open_sinks(stack, run, outputs, show_port)
-        results: Iterable[Result] = run
+        results: Iterable[Result] = run.write_to(sinks)
         if show_port is not None and not run.live:
-            results = _at_recorded_speed(run)
+            results = _at_recorded_speed(results)
         rows_on_screen = not outputs and sys.stdout.isatty()
         progress = stack.enter_context(progress_bar(hidden=quiet or rows_on_screen))
         signals = stack.enter_context(stopping_by(run.close))
         began = time.perf_counter()
-        try:
-            for result in results:
-                for sink in sinks:
-                    sink.write(result)
-                tally.add(result)
-                if signals and not run.live:
-                    break
-                if tally.results[result.branch] % PROGRESS_EVERY == 1:
-                    fraction = run.source.fraction_read()
-                    progress(
-                        "Detecting", int(1000 * (fraction or 0)), 0 if fraction is None else 1000
-                    )
-        except DamagedInputError as error:
-            if not tally.results:
-                raise
-            damage = error
+        for result in results:
+            tally.add(result)
+            if signals and not run.live:
+                break
+            if tally.results[result.branch] % PROGRESS_EVERY == 1:
+                fraction = run.source.fraction_read()
+                progress("Detecting", int(1000 * (fraction or 0)), 0 if fraction is None else 1000)
     if not quiet:
         _summarise(run, tally, time.perf_counter() - began, outputs)
     _report_losses(run)
-    if damage:
-        raise damage
     if signals and not run.live:  # Stopping is how a live run ends, but a file is unfinished.
         raise typer.Exit(EXIT_INTERRUPTED)
+    run.source.damage.raise_if_any()
 
 
 def _open_sinks(
@@ -112,9 +101,9 @@ def _open_sinks(
     return sinks + [stack.enter_context(storing(FileSink(path, info))) for path in outputs]
 
 
-def _at_recorded_speed(run: Run) -> Iterator[Result]:
+def _at_recorded_speed(results: Iterable[Result]) -> Iterator[Result]:
     due, last_us = time.monotonic(), None
-    for result in run:
+    for result in results:
         step_s = min(max((result.t_us - (last_us or result.t_us)) / 1e6, 0), 0.5)
         due, last_us = max(due, time.monotonic() - 0.1) + step_s, result.t_us
         time.sleep(max(due - time.monotonic(), 0))
@@ -122,7 +111,7 @@ def _at_recorded_speed(run: Run) -> Iterator[Result]:
 
 
 def _summarise(run: Run, tally: Tally, elapsed: float, outputs: list[Path]) -> None:
-    source, branches = run.source, run.branches.names
+    source, branches = run.source, run.branches
     name = source.name if is_live(source.name) else Path(source.name).name
     about = f"{name}{' (simulated)' * source.simulated}: {source.size[0]}x{source.size[1]}"
     if "events" in branches:
@@ -145,5 +134,5 @@ def _report_losses(run: Run) -> None:
     counts = dataclasses.asdict(run.statistics)
     del counts["events"], counts["latency_s"]
     losses = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items() if count]
-    if losses := losses + run.branches.faults():
+    if losses := losses + run.faults():
         say("; ".join(losses))

@@ -18,7 +18,7 @@ def train(
         str | None, Option(metavar="MODEL", help="Go on from this model, or from `default`.")
     ] = None,
     preset: Annotated[
-        str | None, Option(help="default; paper for Ramesh and Yang's; frames for a backbone.")
+        str | None, Option(help="default; paper; frames for a backbone; calibration.")
     ] = None,
     validation: Annotated[
         float | None, Option(help="Share of files held out.  [default: 0.1]")

@@ -6,9 +6,10 @@ from eventface.compute.jit import kernel, subkernel
 
 FACE_ASPECT = 0.75
 """Width over height of an upright face, forehead to chin."""
-NO_BOXES = np.empty((0, 4))
-# Two boxes are one candidate at this IoU, and a box is part of another with this share inside it.
-NMS_IOU, PART_SHARE = 0.4, 0.6
+HEAD_MARGIN = 0.25
+"""What hair adds to a face, as a share of its size."""
+NMS_IOU = 0.4
+"""Two boxes that overlap more than this are on one face."""
 
 
 @subkernel
@@ -68,13 +69,12 @@ def non_max_suppression(
     known: np.ndarray,
     same_iou: float,
 ) -> np.ndarray:
-    """Indices of up to `most` distinct boxes, best first, that are no part of a `known` one."""
+    """Indices of up to `most` distinct boxes, best first, that are none of the `known` ones."""
     left, kept, count = scores.copy(), np.empty(most, np.int64), 0
     while count < most and len(left) and left.max() > lowest:
         best = left.argmax()
         box, left[best], is_new = boxes[best], lowest, True
         for i in range(len(known)):
-            is_new &= _shared_area(box, known[i]) <= PART_SHARE * box[2] * box[3]
             is_new &= iou(box, known[i]) <= same_iou
         for i in range(count):
             is_new &= iou(box, boxes[kept[i]]) <= same_iou

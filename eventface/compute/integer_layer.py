@@ -13,7 +13,7 @@ class IntegerLayer:
     """Its input must have an even number of channels, and a multiple of LANES values a sample."""
 
     def __init__(self, layer: Layer) -> None:
-        weights, bias, stride = layer
+        weights, bias, stride, *_ = layer
         self._parts = (*in_pairs(weights.reshape(-1, bias.size)), bias, len(weights), stride)
 
     def __call__(self, maps: np.ndarray, relu: bool) -> np.ndarray:

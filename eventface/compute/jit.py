@@ -5,10 +5,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+
+from eventface.compute.source_stamp import source_stamp
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -32,11 +35,16 @@ def subkernel(function: Function) -> Function:
 
 def _cached(function: Function, options: dict[str, Any]) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's home can be written to.
         numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="eventface-")
         atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
+    if not numba.config.DISABLE_JIT:  # numba has no public way to say what makes a cache stale.
+        compiled._cache._cache_file._source_stamp = source_stamp(
+            Path(function.__code__.co_filename)
+        )
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:

@@ -1,11 +1,5 @@
-"""The cascade's last two stages: layers of small correlation filters, fitted jointly.
+"""One layer of a convolutional network, and the boxes that a last layer encodes."""
 
-Rectified and stacked like this, they are a small convolutional network, which gives a candidate a
-log-odds and a better box. The screen is a cheap one, for the candidates that the boosted filters pass.
-The last stage sees only the few that are left.
-"""
-
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +10,7 @@ from eventface.compute.jit import kernel, subkernel
 from eventface.compute.product import add_product
 from eventface.compute.simd import LANES
 
-# The last layer's first five outputs are the log-odds, then the centre's offset and the
+# The last layer's first five outputs are the logit, then the centre's offset and the
 # logarithms of width and height, relative to the candidate and in units of BOX_UNIT.
 BOX_UNIT = 0.2
 
@@ -24,15 +18,11 @@ BOX_UNIT = 0.2
 class Layer(NamedTuple):
     weights: np.ndarray  # [y, x, input channel, filter], float32, with a multiple of LANES filters
     bias: np.ndarray
-    stride: int
-
-
-def activations(layers: Sequence[Layer], batch: np.ndarray) -> list[np.ndarray]:
-    """The input, then the output of each layer, as [sample, y, x, channel]."""
-    maps = [batch]
-    for layer in layers:
-        maps.append(correlate_layer(maps[-1], *layer, layer is not layers[-1]))
-    return maps
+    stride: int = 1
+    padding: int = 0
+    pool: int = 1
+    """The side of the max-pooling window after the ReLU; 1 for none."""
+    pool_stride: int = 1
 
 
 def encode_boxes(boxes: np.ndarray, candidates: np.ndarray) -> np.ndarray:

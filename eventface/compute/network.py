@@ -1,6 +1,7 @@
-"""A plain conv/ReLU/max-pool network, forwards and as a deconvnet (Zeiler and Fergus)."""
+"""The one network runtime: conv/ReLU/max-pool, forwards and as a deconvnet (Zeiler and Fergus)."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,64 +9,85 @@ import numpy as np
 from eventface.compute import simd
 from eventface.compute.integer_layer import IntegerLayer
 from eventface.compute.jit import kernel
-from eventface.compute.layers import Layer, correlate_layer, transposed_convolution, window_offsets
+from eventface.compute.layers import (
+    Layer,
+    correlate_layer,
+    transpose_filters,
+    transposed_convolution,
+    window_offsets,
+)
 from eventface.compute.simd import LANES
 
 
-class Stage(NamedTuple):
-    layer: Layer
-    padding: int = 0
-    pool: int = 1
-    """The side of the max-pooling window after the rectifier; 1 for none."""
-    pool_stride: int = 1
-    in_integers: IntegerLayer | None = None
-    """The same layer, faster, once it no longer learns."""
-
-
 class Trace(NamedTuple):
-    """What one stage saw and did, as [sample, y, x, channel]."""
+    """What one layer saw and did, as [sample, y, x, channel]."""
 
     padded_input: np.ndarray
     activations: np.ndarray
     pooled: bool
 
 
-def forward(stages: Sequence[Stage], batch: np.ndarray, *, linear_end: bool = False) -> list[Trace]:
-    """The last stage is not pooled, and with `linear_end` not rectified."""
-    traces = []
-    for stage in stages:
-        if margin := stage.padding:
-            batch = np.pad(batch, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
-        is_last = stage is stages[-1]
-        padded, relu = batch, not (is_last and linear_end)
-        if stage.in_integers:
-            batch = activations = stage.in_integers(padded, relu)
-        else:
-            batch = activations = correlate_layer(padded, *stage.layer, relu)
-        if pooled := stage.pool > 1 and not is_last:
-            batch = max_pool(activations, stage.pool, stage.pool_stride)
-        traces.append(Trace(padded, activations, pooled))
-    return traces
+class Network:
+    """The last layer is not pooled. With `linear_end` it has no ReLU, and gives a logit and a box.
 
+    A `quantised` network is faster, but does not follow later changes of its weights.
+    """
 
-def deconvolve(
-    stages: Sequence[Stage], transposed: Sequence[np.ndarray], traces: Sequence[Trace], neuron: int
-) -> np.ndarray:
-    """One neuron of the last traced stage, carried back to the image: unpool, rectify, filter."""
-    signal = np.zeros_like(traces[-1].activations)
-    signal[..., neuron] = traces[-1].activations[..., neuron]
-    for index in reversed(range(len(traces))):
-        stage, trace = stages[index], traces[index]
-        if index < len(traces) - 1 and trace.pooled:
-            signal = unpool(signal, trace.activations, stage.pool, stage.pool_stride)
-        np.maximum(signal, 0, out=signal)
-        side = len(stage.layer.weights)
-        signal = transposed_convolution(
-            signal, transposed[index], trace.padded_input, side, stage.layer.stride
-        )
-        if margin := stage.padding:
-            signal = signal[:, margin:-margin, margin:-margin].copy()
-    return signal
+    def __init__(
+        self, layers: Sequence[Layer], *, linear_end: bool = True, quantised: bool = False
+    ) -> None:
+        self.layers, self._linear_end = tuple(layers), linear_end
+        # Integers are multiplied in pairs of channels, which a grey picture does not have.
+        self._in_integers = [
+            IntegerLayer(layer) if quantised and layer.weights.shape[2] % 2 == 0 else None
+            for layer in layers
+        ]
+
+    def __call__(self, batch: np.ndarray, traces: list[Trace] | None = None) -> np.ndarray:
+        """The last layer's maps. Each layer's trace is added to `traces`, if that is given."""
+        last = self.layers[-1]
+        for layer, in_integers in zip(self.layers, self._in_integers, strict=True):
+            if margin := layer.padding:
+                batch = np.pad(batch, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+            relu = not (layer is last and self._linear_end)
+            if in_integers:
+                maps = in_integers(batch, relu)
+            else:
+                maps = correlate_layer(batch, layer.weights, layer.bias, layer.stride, relu)
+            pooled = layer.pool > 1 and layer is not last
+            if traces is not None:
+                traces.append(Trace(batch, maps, pooled))
+            batch = max_pool(maps, layer.pool, layer.pool_stride) if pooled else maps
+        return batch
+
+    def trace(self, batch: np.ndarray) -> list[Trace]:
+        traces: list[Trace] = []
+        self(batch, traces)
+        return traces
+
+    def deconvolve(self, traces: Sequence[Trace], neuron: int) -> np.ndarray:
+        """One neuron of the last traced layer, carried back to the image: unpool, ReLU, filter."""
+        signal = np.zeros_like(traces[-1].activations)
+        signal[..., neuron] = traces[-1].activations[..., neuron]
+        for index in reversed(range(len(traces))):
+            layer, trace = self.layers[index], traces[index]
+            if index < len(traces) - 1 and trace.pooled:
+                signal = unpool(signal, trace.activations, layer.pool, layer.pool_stride)
+            np.maximum(signal, 0, out=signal)
+            signal = transposed_convolution(
+                signal,
+                self._transposed[index],
+                trace.padded_input,
+                len(layer.weights),
+                layer.stride,
+            )
+            if margin := layer.padding:
+                signal = signal[:, margin:-margin, margin:-margin].copy()
+        return signal
+
+    @cached_property
+    def _transposed(self) -> list[np.ndarray]:
+        return [transpose_filters(layer.weights) for layer in self.layers]
 
 
 @kernel

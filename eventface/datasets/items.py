@@ -75,14 +75,14 @@ def _is_data(path: Path) -> bool:
 
 
 def labelled_frames(
-    item: Item, damage: DamageLog | None = None
+    item: Item, damage: DamageLog | None = None, pixel_format: str = "gray"
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray | None]]:
-    """A video's times, grey pictures and faces. Labels count its pixels as they are stored."""
+    """A video's times, pictures and faces. Labels count its pixels as they are stored."""
     labels, count = item.labels, 0
     stretch = np.eye(2, 3) * pixel_stretch(item.path)[:, None]
     # After a lost frame, labels would fall on the wrong pictures, so damage is then an error.
     for count, (t_us, image) in enumerate(
-        read_video(item.path, damage=None if labels.faces else damage), 1
+        read_video(item.path, pixel_format, damage=None if labels.faces else damage), 1
     ):
         faces = labels.faces.get(count - 1)
         yield t_us, image, None if faces is None else transform_faces(faces, stretch)

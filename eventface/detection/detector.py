@@ -1,84 +1,102 @@
-"""The whole cascade: the scan proposes candidates, the screen sifts them, and the last stage judges."""
+"""The event detector: boosted correlation filters propose, and two small CNNs sift and decide."""
 
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
-from eventface.compute.boxes import NMS_IOU, NO_BOXES, candidates_of, non_max_suppression
+from eventface.compute.boxes import NMS_IOU, candidates_of, non_max_suppression
+from eventface.core.detections import NO_BOXES, Detection, Detections, Target
 from eventface.core.events import Size
+from eventface.detection import schedule
 from eventface.detection.model import Model
 from eventface.detection.paper import PaperFilters, PaperVerifier
 from eventface.detection.scan import Scanner, best_candidates
-from eventface.detection.schedule import Schedule
-from eventface.detection.verify import MirroredVerifier, Verifier
+from eventface.detection.verify import MirroredVerifier, Verified, Verifier
 from eventface.events.patches import STAGE2_PATCH
 from eventface.events.surface import Surface
 
-# The screen sees so many proposals, and passes on so many: in a sweep, and on a full budget. A
-# sensor larger than 346x260 gets more, by its diagonal.
-PROPOSALS, PASSED_ON, USUAL_DIAGONAL = (4, 64), (1, 8), 433
-# The log-odds that it takes to pass the screen.
-PASS_IN_SWEEP, PASS_WHEN_EAGER = 0.0, -3.0
-# A candidate with these log-odds is judged again, at the box that the first look gave.
-SECOND_LOOK = -3.0
-# What a look by the screen and by the last stage costs, in cells scanned.
-STAGE2_CELLS, LAST_STAGE_CELLS = 170, 1000
-
-Judged = tuple[np.ndarray, np.ndarray]
-"""Log-odds, and boxes."""
-NOTHING: Judged = (np.empty(0), NO_BOXES)
+CANDIDATES, FEWEST_CANDIDATES = 64, 4
+"""How many stage 2 sees on a full budget, and in a sweep. It passes on one in eight, or one."""
+PASSING_LOGIT = -1.5
+"""What a candidate needs of stage 2."""
+SMALLEST_SHARE = 0.6
+"""Of `min_face`. Boxes are kept down to this, so that a face at the limit does not come and go."""
+# Measured: the time that each stage takes for a candidate, in cells scanned.
+_STAGE2_CELLS, _STAGE3_CELLS = 170, 1000
+_NOTHING = Detections("events")
 
 
-class Finder(Protocol):
-    """What the tracker needs from a detector."""
+class SurfaceDetector(Protocol):
+    """What the pipeline needs from a detector of faces on the event surface."""
 
-    def search(self, surface: Surface, known: np.ndarray) -> Judged:
-        """Look for faces other than those in the `known` boxes, if it is time to."""
+    def verify(self, surface: Surface, targets: Sequence[Target]) -> Detections:
+        """Look again at those of the tracks whose turn it is."""
 
-    def check(self, surface: Surface, boxes: np.ndarray) -> Judged:
-        """Judge each box, and correct it."""
+    def scan(self, surface: Surface, targets: Sequence[Target]) -> Detections:
+        """Look for other faces, if it is time to."""
 
 
 class CascadeDetector:
     def __init__(self, model: Model, size: Size, min_face: float) -> None:
-        stage = model.stage3
         self._scanner, self._stage2 = Scanner(model.cascade), Verifier(model.stage2, STAGE2_PATCH)
-        self._judge = (
-            PaperVerifier(stage) if isinstance(stage, PaperFilters) else MirroredVerifier(stage)
-        )
-        self._schedule = Schedule(size, min_face)
-        self._spread = max(math.hypot(*size) / USUAL_DIAGONAL, 1)
+        self._stage3 = stage3_of(model)
+        self._calibration, self._min_face = model.calibration, min_face
+        self._schedule = schedule.Schedule(size, min_face)
+        self._spread = max(math.hypot(*size) / math.hypot(*schedule.DAVIS346), 1)
 
-    def search(self, surface: Surface, known: np.ndarray) -> Judged:
-        found = []
-        for sizes, tiles in self._schedule.turns(surface, known):
+    def verify(self, surface: Surface, targets: Sequence[Target]) -> Detections:
+        due = [target for target in targets if schedule.is_due(target)]
+        if not due:
+            return _NOTHING
+        verified = self._stage3(surface, candidates_of(np.array([target.box for target in due])))
+        return Detections("events", self._distinct(verified), due)
+
+    def scan(self, surface: Surface, targets: Sequence[Target]) -> Detections:
+        if not self._schedule.is_time(surface):
+            return _NOTHING
+        known, found = schedule.known_boxes(targets), []
+        for sizes, tiles in self._schedule.jobs(surface, known):
             candidates, cells = self._scanner.scan(surface.fading, tiles, sizes)
             self._schedule.charge(cells)
             found += candidates
-        boxes = self._screened(surface, found, known) if found else NO_BOXES
-        for _ in range(2):
+        boxes = self._sift(surface, found, known) if found else NO_BOXES
+        for _ in range(2):  # What looks like a face is verified again, at its corrected box.
             if not len(boxes):
-                return NOTHING
-            self._schedule.charge(LAST_STAGE_CELLS * len(boxes))
-            log_odds, corrected = self.check(surface, boxes)
-            boxes = corrected[log_odds > SECOND_LOOK]
-        return log_odds, corrected
+                return _NOTHING
+            self._schedule.charge(_STAGE3_CELLS * len(boxes))
+            verified = self._stage3(surface, candidates_of(boxes))
+            boxes = verified.boxes[verified.logits > 0]
+        return Detections("events", self._distinct(verified))
 
-    def check(self, surface: Surface, boxes: np.ndarray) -> Judged:
-        return self._judge(surface, candidates_of(boxes))
-
-    def _screened(self, surface: Surface, found: list[np.ndarray], known: np.ndarray) -> np.ndarray:
-        """The corrected boxes of the few candidates that are worth the last stage's time."""
-        wealth = self._schedule.wealth
-        proposals, passed_on = (
-            round((fewest + wealth * (most - fewest)) * self._spread)
-            for fewest, most in (PROPOSALS, PASSED_ON)
-        )
-        candidates = best_candidates(found, proposals, known)
+    def _sift(self, surface: Surface, found: list[np.ndarray], known: np.ndarray) -> np.ndarray:
+        """The corrected boxes of the few candidates that are worth stage 3's time."""
+        count = max(CANDIDATES * self._schedule.budget_fraction, FEWEST_CANDIDATES)
+        most = round(max(count / math.sqrt(CANDIDATES), 1) * self._spread)
+        candidates = best_candidates(found, round(count * self._spread), known)
         if not len(candidates):
             return NO_BOXES
-        self._schedule.charge(STAGE2_CELLS * len(candidates))
-        log_odds, boxes = self._stage2(surface, candidates)
-        lowest = PASS_WHEN_EAGER if wealth else PASS_IN_SWEEP
-        return boxes[non_max_suppression(boxes, log_odds, lowest, passed_on, known, NMS_IOU)]
+        self._schedule.charge(_STAGE2_CELLS * len(candidates))
+        logits, boxes, _ = self._stage2(surface, candidates)
+        return boxes[non_max_suppression(boxes, logits, PASSING_LOGIT, most, known, NMS_IOU)]
+
+    def _distinct(self, verified: Verified) -> list[Detection]:
+        """Two candidates, or two tracks, may have been led to one face."""
+        logits, boxes, appearances = verified
+        return [
+            Detection(
+                "events",
+                tuple(boxes[i].tolist()),
+                self._calibration(float(logits[i])),
+                None if appearances is None else appearances[i],
+            )
+            for i in non_max_suppression(boxes, logits, -np.inf, len(boxes), NO_BOXES, NMS_IOU)
+            if boxes[i, 3] >= SMALLEST_SHARE * self._min_face
+        ]
+
+
+def stage3_of(model: Model) -> Verifier | PaperVerifier:
+    if isinstance(model.stage3, PaperFilters):
+        return PaperVerifier(model.stage3)
+    return MirroredVerifier(model.stage3, model.calibration)

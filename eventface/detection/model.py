@@ -1,31 +1,26 @@
-"""The event branch's model and its file."""
+"""The event branch's model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
-from pydantic import Field, PositiveInt
-
-from eventface.compute.archive import checked_floats, reading_archive, save_archive
+from eventface.compute.calibration import Calibration
 from eventface.compute.layers import Layer
-from eventface.compute.simd import LANES
+from eventface.compute.model_file import (
+    USUAL_CALIBRATION,
+    Architecture,
+    Metadata,
+    ModelFile,
+    Training,
+    arrays_of,
+    reading_model,
+)
 from eventface.core.bundled import DEFAULT_MODEL
-from eventface.core.settings import Frozen
 from eventface.detection.cascade import Cascade
 from eventface.detection.paper import SPECTRUM_SHAPE, PaperFilters
-from eventface.events.decay import PLANES
 from eventface.events.features import CHANNELS, WINDOW_CELLS
 from eventface.events.patches import PATCH, STAGE2_PATCH
 
-
-class Metadata(Frozen):
-    format_version: Literal[1]
-    """Changes whenever the arrays, or the surface and features that they read, change meaning."""
-    preset: Literal["default", "paper"]
-    screen_strides: tuple[PositiveInt, ...] = Field(max_length=32)
-    strides: tuple[PositiveInt, ...] = Field(max_length=32)
-    training: dict[str, int | float | str] = Field(default_factory=dict)
+_PATCHES = {"stage2": STAGE2_PATCH, "stage3": PATCH}
 
 
 @dataclass(frozen=True)
@@ -33,67 +28,49 @@ class Model:
     cascade: Cascade
     stage2: tuple[Layer, ...]
     stage3: tuple[Layer, ...] | PaperFilters
-    training: dict[str, int | float | str]
-    """How it was trained, for the record."""
+    calibration: Calibration = USUAL_CALIBRATION["events"]
+    """Of stage 3."""
+    training: Training = field(default_factory=dict)
 
     def save(self, path: str | Path) -> None:
-        arrays = self.cascade._asdict() | _arrays_of(self.stage2, "screen_")
-        record: dict = {"screen_strides": [layer.stride for layer in self.stage2]}
+        arrays, networks = self.cascade._asdict(), {"stage2": self.stage2}
         if isinstance(self.stage3, PaperFilters):
-            record |= {"preset": "paper", "strides": ()}
             arrays |= {f"paper_{name}": part for name, part in self.stage3._asdict().items()}
         else:
-            record |= {"preset": "default", "strides": [layer.stride for layer in self.stage3]}
-            arrays |= _arrays_of(self.stage3, "")
-        save_archive(path, Metadata(format_version=1, training=self.training, **record), arrays)
-
-
-def _arrays_of(layers: tuple[Layer, ...], prefix: str) -> dict[str, np.ndarray]:
-    arrays = {}
-    for index, layer in enumerate(layers):
-        arrays[f"{prefix}weights_{index}"] = layer.weights.astype(np.float16)
-        arrays[f"{prefix}bias_{index}"] = layer.bias
-    return arrays
+            networks["stage3"] = self.stage3
+        metadata = Metadata(
+            branch="events",
+            networks={n: Architecture.of("surface", _PATCHES[n], networks[n]) for n in networks},
+            calibration=self.calibration,
+            training=self.training,
+        )
+        ModelFile(metadata, arrays | arrays_of(networks)).save(path)
 
 
 def load_model(path: str | Path | None = None) -> Model:
-    with reading_archive(DEFAULT_MODEL if path is None else Path(path), "model") as arrays:
-        return _assemble(arrays)
-
-
-def _assemble(arrays: dict[str, np.ndarray]) -> Model:
-    """Kernels trust these shapes, so every one is checked."""
-    metadata = Metadata.model_validate_json(arrays["metadata"].tobytes())
-
-    def floats(name: str, *shape: int) -> np.ndarray:
-        return checked_floats(name, arrays[name], shape)
-
-    count = arrays["votes"].size
-    filters = floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
-    cascade = Cascade(filters, *(floats(name, count) for name in Cascade._fields[1:]))
-    stage2 = _layers(arrays, "screen_", metadata.screen_strides, STAGE2_PATCH)
-    if metadata.preset == "paper":
-        count = arrays["paper_votes"].size
-        spectra = floats("paper_spectra", count, *SPECTRUM_SHAPE)
-        learners = PaperFilters(
-            spectra, floats("paper_thresholds", count), floats("paper_votes", count)
+    with reading_model(DEFAULT_MODEL if path is None else Path(path), "events") as file:
+        count, metadata = file.arrays["votes"].size, file.metadata
+        filters = file.floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
+        cascade = Cascade(filters, *(file.floats(name, count) for name in Cascade._fields[1:]))
+        stage3 = _stage(file, "stage3") if "stage3" in metadata.networks else _paper_filters(file)
+        if metadata.calibration is None:
+            raise KeyError("calibration")
+        return Model(
+            cascade, _stage(file, "stage2"), stage3, metadata.calibration, metadata.training
         )
-        return Model(cascade, stage2, learners, metadata.training)
-    return Model(cascade, stage2, _layers(arrays, "", metadata.strides, PATCH), metadata.training)
 
 
-def _layers(
-    arrays: dict[str, np.ndarray], prefix: str, strides: tuple[int, ...], extent: int
-) -> tuple[Layer, ...]:
-    layers, channels, label = [], PLANES, prefix.replace("_", " ") + "layer"
-    for index, stride in enumerate(strides):
-        weights, bias = f"{prefix}weights_{index}", f"{prefix}bias_{index}"
-        side, width = len(np.atleast_1d(arrays[weights])), arrays[bias].size
-        if width % LANES or side > extent or stride > PATCH:
-            raise ValueError(f"{label} {index} does not fit the one before it")
-        filters = checked_floats(weights, arrays[weights], (side, side, channels, width))
-        layers.append(Layer(filters, checked_floats(bias, arrays[bias], (width,)), stride))
-        extent, channels = (extent - side) // stride + 1, width
-    if extent != 1:
-        raise ValueError(f"the {label}s do not reduce a patch to one position")
-    return tuple(layers)
+def _stage(file: ModelFile, name: str) -> tuple[Layer, ...]:
+    architecture, (layers, extent) = file.metadata.networks[name], file.layers(name)
+    if (architecture.input, architecture.patch, extent) != ("surface", _PATCHES[name], 1):
+        raise ValueError(f"{name} does not reduce a patch of the surface to one position")
+    return layers
+
+
+def _paper_filters(file: ModelFile) -> PaperFilters:
+    count = file.arrays["paper_votes"].size
+    return PaperFilters(
+        file.floats("paper_spectra", count, *SPECTRUM_SHAPE),
+        file.floats("paper_thresholds", count),
+        file.floats("paper_votes", count),
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from eventface.compute.boxes import boxes_of
 from eventface.compute.fft import Transform
 from eventface.compute.kcf import linear_response
+from eventface.detection.verify import Verified
 from eventface.events.decay import still
 from eventface.events.patches import patches
 from eventface.events.surface import Surface
@@ -51,8 +52,7 @@ class PaperVerifier:
         above = peak_responses(self._transform, spectra, cut) > thresholds
         return np.cumsum(np.where(above, votes, -votes), axis=1)
 
-    def __call__(self, surface: Surface, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # AdaBoost's sum estimates half the log-odds.
-        return 2 * self.running_sums(count_patches(surface, candidates))[:, -1], boxes_of(
-            candidates
-        )
+    def __call__(self, surface: Surface, candidates: np.ndarray) -> Verified:
+        # AdaBoost's sum estimates half the logit.
+        sums = self.running_sums(count_patches(surface, candidates))[:, -1]
+        return Verified(2 * sums.astype(float), boxes_of(candidates))

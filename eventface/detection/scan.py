@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eventface.compute.boxes import FACE_ASPECT, NMS_IOU, NO_BOXES, boxes_of, non_max_suppression
+from eventface.compute.boxes import FACE_ASPECT, NMS_IOU, boxes_of, non_max_suppression
 from eventface.compute.jit import kernel, subkernel
+from eventface.core.detections import NO_BOXES
 from eventface.core.events import Size
 from eventface.detection.cascade import Cascade, paired_filters, score_candidates
 from eventface.detection.correlate import correlate, find_peaks

@@ -1,79 +1,119 @@
-"""When to scan, where and at which sizes. It goes by the stream's clock, so replays are alike.
+"""When to verify a track, and when to scan where. It goes by the stream's clock, so replays agree.
 
-A slow sweep goes over whatever has changed. Beyond it, scans are *eager* while no face is tracked,
-and when tiles wake away from the tracked ones, for as long as a budget lasts.
+A slow sweep goes over whatever has changed. Beyond it, *priority scans* run while no face is
+tracked, and for novelty away from the tracked ones, for as long as a budget lasts.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from eventface.core.detections import NO_BOXES, Target, TrackState
 from eventface.core.events import Size
+from eventface.core.settings import Settings
 from eventface.detection.attention import LONG_AGO_US, Tiles
 from eventface.detection.scan import cells_to_scan, face_sizes
 from eventface.events.counts import tile_grid
 from eventface.events.surface import Surface
 
-# The sizes take turns in these shares, of about equal work, so that no window waits for all.
-SCALE_SHARES = (slice(1), slice(1, 2), slice(2, 4), slice(4, None))
-SWEEP_TURN_US = 120_000
-# Work is counted in scans of the whole sensor, or of a DAVIS346 if that is more. This many are
-# earned each second, without and with a face in view, and this many can be saved up.
-SCANS_PER_SECOND, SCANS_PER_SECOND_WHILE_TRACKING, SAVED_SCANS = 4.0, 1.0, 56.0
-FEWEST_CELLS_PER_SCAN = 24_000
-# An eager window takes no further turn after this much work, without and with a face in view.
-WINDOW_SCANS, WINDOW_SCANS_WHILE_TRACKING = 2.0, 0.1
-# If all tiles woke, they would be worth this many scans. No more than the last are kept in mind.
-NOVELTY_SCANS, MOST_INTEREST = 65.0, 28.0
+SCAN_US = 20_000
+"""The shortest time between scans, and between verifications of a track in doubt."""
+VERIFY_US = 80_000
+"""The time between verifications of any other."""
+FEWEST_EVENTS = 10
+"""A track is left where it is until its box has had this many."""
+SWEEP_US = 120_000
+"""The sweep takes the next scale group this often."""
+SCANS_PER_SECOND = 4.0
+"""What the budget earns, in scans of the whole sensor, or of a DAVIS346 if that is more."""
+SCANS_PER_SECOND_WHILE_TRACKING = 1.0
+SAVED_SCANS = 56.0
+"""The most that the budget holds, and what the novelty of all tiles waking would be worth."""
+DAVIS346 = (346, 260)
 
-Turn = tuple[list[float], np.ndarray]
+# A size costs 0.63 of the one before, so these groups are about equal work.
+_SCALE_GROUPS = (slice(1), slice(1, 2), slice(2, 4), slice(4, None))
+
+ScanJob = tuple[list[float], np.ndarray]
 """Sizes, and the tiles that have changed since those were last scanned there."""
+
+
+def has_moved(target: Target) -> bool:
+    _, _, w, h = target.box
+    return target.unmeasured_events * w * h >= FEWEST_EVENTS
+
+
+def is_due(target: Target) -> bool:
+    """A track is verified often while that may change its state."""
+    if target.state is TrackState.CONFIRMED:
+        period_us = SCAN_US if target.is_missing or target.is_overlapped else VERIFY_US
+    elif target.state is TrackState.TENTATIVE:
+        period_us = SCAN_US if target.log_odds > 0 else VERIFY_US
+    elif target.unseen_us <= target.unmeasured_us:  # Its face is coming back.
+        period_us = SCAN_US
+    else:  # The longer it is hidden, the more it is left to the scan.
+        period_us = max(math.isqrt(SCAN_US * target.unseen_us), VERIFY_US)
+    return target.unmeasured_us >= period_us and has_moved(target)
+
+
+def known_boxes(targets: Sequence[Target]) -> np.ndarray:
+    """The faces that a scan can leave out."""
+    boxes = [t.box for t in targets if t.state is TrackState.CONFIRMED and not t.is_missing]
+    return np.array(boxes) if boxes else NO_BOXES
 
 
 class Schedule:
     def __init__(self, size: Size, min_face: float) -> None:
         sizes = face_sizes(size, min_face)
-        self._shares = [share for part in SCALE_SHARES if (share := sizes[part])]
-        self._cells = max(sum(cells_to_scan(size, face) for face in sizes), FEWEST_CELLS_PER_SCAN)
+        self._groups = [group for part in _SCALE_GROUPS if (group := sizes[part])]
+        self._cells = max(
+            sum(cells_to_scan(size, face) for face in sizes),
+            sum(
+                cells_to_scan(DAVIS346, face) for face in face_sizes(DAVIS346, Settings().min_face)
+            ),
+        )
         self._tiles = Tiles(tile_grid(size))
-        self._budget, self._interest, self._is_eager = SAVED_SCANS, 0.0, False
+        self._budget, self._novelty, self._has_priority = SAVED_SCANS, 0.0, False
         self._now_us = self._swept_us = LONG_AGO_US
         self._sweep = self._turn = 0
 
     @property
-    def wealth(self) -> float:
+    def budget_fraction(self) -> float:
         """From 0 to 1: how thorough this window's search can afford to be."""
-        return max(self._budget, 0) / SAVED_SCANS * self._is_eager
+        return max(self._budget, 0) / SAVED_SCANS if self._has_priority else 0.0
 
-    def turns(self, surface: Surface, known: np.ndarray) -> Iterator[Turn]:
-        """What to scan in this window. Each turn is to be charged before the next is taken."""
-        is_tracking, self._is_eager = len(known) > 0, False
+    def is_time(self, surface: Surface) -> bool:
+        return abs(surface.closed_us - self._now_us) >= SCAN_US
+
+    def jobs(self, surface: Surface, known: np.ndarray) -> Iterator[ScanJob]:
+        """What to scan in this window. Each job is to be charged before the next is taken."""
+        is_tracking, self._has_priority = len(known) > 0, False
         self._earn(surface, known)
-        if self._shares and abs(self._now_us - self._swept_us) >= SWEEP_TURN_US:
-            self._swept_us, self._sweep = self._now_us, (self._sweep + 1) % len(self._shares)
-            if (tiles := self._tiles.take(self._sweep, known, eagerly=False)) is not None:
-                yield self._shares[self._sweep], tiles
+        if self._groups and abs(self._now_us - self._swept_us) >= SWEEP_US:
+            self._swept_us, self._sweep = self._now_us, (self._sweep + 1) % len(self._groups)
+            if (tiles := self._tiles.take(self._sweep, known, priority=False)) is not None:
+                yield self._groups[self._sweep], tiles
                 if is_tracking:
                     return
-        self._is_eager = self._budget > 0 and (self._interest > 0 or not is_tracking)
-        most = WINDOW_SCANS_WHILE_TRACKING if is_tracking else WINDOW_SCANS
-        floor = max(self._budget - most, 0)
-        for _ in self._shares if self._is_eager else ():
-            self._turn = (self._turn + 1) % len(self._shares)
-            if (tiles := self._tiles.take(self._turn, known, eagerly=True)) is not None:
-                yield self._shares[self._turn], tiles
-                if self._budget < floor:
+        self._has_priority = self._budget > 0 and (self._novelty > 0 or not is_tracking)
+        for _ in self._groups if self._has_priority else ():
+            self._turn = (self._turn + 1) % len(self._groups)
+            if (tiles := self._tiles.take(self._turn, known, priority=True)) is not None:
+                yield self._groups[self._turn], tiles
+                if is_tracking or self._budget <= 0:
                     return
 
     def charge(self, cells: float) -> None:
         """For work that takes as long as scanning this many cells. The sweep is free."""
-        if self._is_eager:
+        if self._has_priority:
             self._budget -= cells / self._cells
-            self._interest -= cells / self._cells * (self._interest > 0)
+            if self._novelty > 0:
+                self._novelty -= cells / self._cells
 
     def _earn(self, surface: Surface, known: np.ndarray) -> None:
         seconds, self._now_us = abs(surface.closed_us - self._now_us) / 1e6, surface.closed_us
         rate = SCANS_PER_SECOND_WHILE_TRACKING if len(known) else SCANS_PER_SECOND
         self._budget = min(self._budget + rate * seconds, SAVED_SCANS)
         woken = self._tiles.watch(surface, known)
-        self._interest = min(self._interest + NOVELTY_SCANS * woken, MOST_INTEREST)
+        self._novelty = min(self._novelty + SAVED_SCANS * woken, self._budget)

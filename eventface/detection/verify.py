@@ -1,48 +1,65 @@
-"""The screen and the last stage at work."""
+"""Stages 2 and 3 of the cascade: small CNNs that give each candidate a logit and a better box."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from eventface.compute.integer_layer import IntegerLayer
+from eventface.compute.calibration import Calibration
 from eventface.compute.layers import Layer, decode_boxes
+from eventface.compute.network import Network
+from eventface.events.decay import FadingSurface
 from eventface.events.patches import FACE_SHARE, PATCH, mirror, patches
 from eventface.events.surface import Surface
 
-# Between these log-odds, the last stage looks at the mirror image too. The mean of two looks is
-# seldom high by chance, which earns it a bonus.
-UNSURE, TWO_LOOKS_BONUS = (1.0, 8.0), 1.0
+UNSURE = (2.0, 7.5)
+"""Between these log-odds, stage 3 looks at the mirror image too, and takes the mean."""
+
+
+APPEARANCE_LAYER = -3
+"""Its maps still have a place for each feature, and so tell faces apart better than later ones."""
+
+
+class Verified(NamedTuple):
+    logits: np.ndarray
+    boxes: np.ndarray
+    appearances: np.ndarray | None = None
 
 
 class Verifier:
     def __init__(self, layers: Sequence[Layer], side: int) -> None:
-        self._layers, self._side = list(map(IntegerLayer, layers)), side
+        self._network, self._side = Network(layers, quantised=True), side
 
-    def __call__(self, surface: Surface, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log-odds of a face at each candidate, and its box."""
-        outputs = self.outputs(patches(surface.fading, candidates, self._side, FACE_SHARE))
-        return outputs[:, 0].astype(float), decode_boxes(outputs, candidates)
+    def __call__(self, surface: Surface, candidates: np.ndarray) -> Verified:
+        return self.on(surface.fading, candidates)
 
-    def outputs(self, maps: np.ndarray) -> np.ndarray:
-        for layer in self._layers:
-            maps = layer(maps, layer is not self._layers[-1])
-        return maps.reshape(len(maps), maps.shape[3])
+    def on(self, fading: FadingSurface, candidates: np.ndarray) -> Verified:
+        images = patches(fading, candidates, self._side, FACE_SHARE)
+        traces = self._network.trace(images)
+        outputs = self._revise(images, traces[-1].activations[:, 0, 0])
+        features = traces[max(APPEARANCE_LAYER, -len(traces))].activations
+        return Verified(
+            outputs[:, 0].astype(float),
+            decode_boxes(outputs, candidates),
+            features.reshape(len(features), math.prod(features.shape[1:])),
+        )
+
+    def _revise(self, images: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return outputs
 
 
 class MirroredVerifier(Verifier):
-    def __init__(self, layers: Sequence[Layer]) -> None:
+    def __init__(self, layers: Sequence[Layer], calibration: Calibration) -> None:
         super().__init__(layers, PATCH)
+        self._unsure = tuple(map(calibration.logit_for, UNSURE))
 
-    def outputs(self, maps: np.ndarray) -> np.ndarray:
-        outputs = super().outputs(maps)
-        unsure = [
-            i for i, odds in enumerate(outputs[:, 0].tolist()) if UNSURE[0] < odds < UNSURE[1]
-        ]
-        if unsure:
-            images = maps[unsure]
-            mirror(images)
-            mirrored = super().outputs(images)
-            mirrored[:, 0] += 2 * TWO_LOOKS_BONUS
+    def _revise(self, images: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        low, high = self._unsure
+        if unsure := [i for i, logit in enumerate(outputs[:, 0].tolist()) if low < logit < high]:
+            turned = images[unsure]
+            mirror(turned)
+            mirrored = self._network(turned)[:, 0, 0]
             mirrored[:, 1] *= -1
             outputs[unsure] = (outputs[unsure] + mirrored) / 2
         return outputs

@@ -8,6 +8,7 @@ from eventface.core.errors import UsageError
 from eventface.core.progress import Progress, silent
 from eventface.core.settings import SensorSettings, Settings
 from eventface.datasets.items import Item, Paths, find_items
+from eventface.evaluation.frame_sequences import frame_sequence, run_frames
 from eventface.evaluation.metrics import Metrics, measure
 from eventface.evaluation.sequences import SequenceResult, run_detector, sequence_of_item
 from eventface.pipeline.detector import Detector
@@ -18,6 +19,8 @@ Origin = Literal["real", "simulated"]
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The `figures` of an evaluation, with the `settings` and each file's detections."""
+
     runs: list[SequenceResult]
     settings: Settings
     figures: Metrics
@@ -48,7 +51,21 @@ def evaluate(
     origin: Origin | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score recordings as they are, and videos and photos as `sensor` would see them."""
+    """Score the event branch, or with `Settings(branch="frames")` the frame branch.
+
+    Args:
+        data: Labelled recordings, videos and photos, or folders of them.
+        settings: How to detect.
+        sensor: The simulated camera that films videos and photos for the event branch.
+        origin: "real" or "simulated", for the files that do not say so themselves.
+        progress: Called with a stage's name, the files done and their total.
+
+    Returns:
+        An evaluation, whose `figures` hold AP, precision, recall, HOTA, IDF1 and more.
+
+    Example:
+        print(evaluate("data").figures.ap50)
+    """
     if origin not in (None, "real", "simulated"):
         raise UsageError(f"the origin must be real or simulated, not {origin!r}")
     evaluation = evaluate_items(find_items(data), settings or Settings(), sensor, progress=progress)
@@ -68,7 +85,10 @@ def evaluate_items(
     everything = settings.model_copy(update={"min_score": 0.0})
     runs = []
     for item in items:
-        sequence = sequence_of_item(item, sensor or SensorSettings(), settings)
-        runs.append(run_detector(sequence, Detector(sequence.size, everything)))
+        if settings.branch == "frames":
+            runs.append(run_frames(frame_sequence(item, settings), everything))
+        else:
+            sequence = sequence_of_item(item, sensor or SensorSettings(), settings)
+            runs.append(run_detector(sequence, Detector(sequence.size, everything)))
         progress("Evaluating", len(runs), len(items))
     return Evaluation(runs, settings, measure(runs, settings.min_score))

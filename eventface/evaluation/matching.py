@@ -1,15 +1,23 @@
 """Pairing labels with detections, and with each other over time."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from eventface.compute.boxes import iou_matrix
-from eventface.evaluation.sequences import BOX, SCORE, TRACK_ID, SequenceResult, Timestep
+from eventface.evaluation.sequences import (
+    BOX,
+    MATCH_IOU,
+    SCORE,
+    TRACK_ID,
+    SequenceResult,
+    Timestep,
+    overlaps,
+)
+from eventface.formats.labels import LANDMARKS, PERSON
 
-MATCH_IOU = 0.5
-# Labels carry no identity. Boxes that overlap this much within this time are one person.
+# Where labels name no person, boxes that overlap this much within this time are one person.
 SAME_PERSON_IOU, SAME_PERSON_US = 0.2, 500_000
 # Speed is measured over this long, as labels jitter from frame to frame.
 SPEED_SPAN_US = 200_000
@@ -37,14 +45,10 @@ class Sighting:
     @property
     def yaw_degrees(self) -> float:
         """From where the nose lies between the eyes and the mouth. NaN without landmarks."""
-        right_eye, left_eye, nose, *mouth = self.face[4:].reshape(5, 2)
+        right_eye, left_eye, nose, *mouth = self.face[LANDMARKS].reshape(5, 2)
         across = left_eye - right_eye
         middle = (right_eye + left_eye + sum(mouth)) / 4
         return abs(np.degrees(np.arctan2((nose - middle) @ across, NOSE_DEPTH * across @ across)))
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return iou_matrix(np.ascontiguousarray(first, float), np.ascontiguousarray(second, float))
 
 
 def match(timestep: Timestep, min_score: float) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
@@ -64,28 +68,35 @@ def match(timestep: Timestep, min_score: float) -> tuple[dict[int, np.ndarray], 
 
 
 def sightings(run: SequenceResult, min_score: float) -> list[Sighting]:
-    paths: list[list[tuple[int, np.ndarray]]] = []
+    paths: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
     seen = []
-    for timestep in run.timesteps:
+    for timestep, people in zip(run.timesteps, people_in(run), strict=True):
         found, _ = match(timestep, min_score)
-        for index, person in enumerate(_identify(timestep, paths)):
+        for index, person in enumerate(people):
             paths[person].append((timestep.t_us, timestep.truth[index, :4]))
             track_id = int(found[index][TRACK_ID]) if index in found else None
             seen.append(Sighting(run, timestep, index, person, track_id, _speed(paths[person])))
     return seen
 
 
-def _identify(timestep: Timestep, paths: list[list[tuple[int, np.ndarray]]]) -> list[int]:
-    """The person behind each label. New people are given an empty path."""
-    recent = [i for i, path in enumerate(paths) if timestep.t_us - path[-1][0] <= SAME_PERSON_US]
-    table = overlaps(timestep.truth[:, :4], np.reshape([paths[i][-1][1] for i in recent], (-1, 4)))
-    pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
-    known = {row: recent[column] for row, column in pairs if table[row, column] >= SAME_PERSON_IOU}
-    for row in range(len(timestep.truth)):
-        if row not in known:
-            known[row] = len(paths)
-            paths.append([])
-    return [known[row] for row in range(len(timestep.truth))]
+def people_in(run: SequenceResult) -> list[list[int]]:
+    """The person behind each label of each timestep. Those without a name are linked by overlap."""
+    unnamed: dict[int, tuple[int, np.ndarray]] = {}
+    everyone, count = [], 0
+    for step in run.timesteps:
+        rows = np.flatnonzero(np.isnan(step.truth[:, PERSON]))
+        recent = [who for who in unnamed if step.t_us - unnamed[who][0] <= SAME_PERSON_US]
+        unnamed = {who: unnamed[who] for who in recent}
+        table = overlaps(step.truth[rows, :4], np.reshape([unnamed[w][1] for w in recent], (-1, 4)))
+        pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
+        known = {rows[i]: recent[j] for i, j in pairs if table[i, j] >= SAME_PERSON_IOU}
+        people = np.nan_to_num(step.truth[:, PERSON]).astype(int)
+        for row in rows:
+            count += row not in known
+            people[row] = known.get(row, -count)
+            unnamed[int(people[row])] = (step.t_us, step.truth[row, :4])
+        everyone.append(people.tolist())
+    return everyone
 
 
 def _speed(path: list[tuple[int, np.ndarray]]) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from eventface.evaluation.identities import score_identities
 from eventface.evaluation.matching import Sighting, match, sightings
 from eventface.evaluation.sequences import BOX, SCORE, TRACK_ID, SequenceResult, Timestep
 
@@ -31,7 +32,27 @@ class Slice:
 
 @dataclass(frozen=True)
 class Metrics:
-    """None stands for a figure that these data cannot give."""
+    """The figures of an evaluation. None stands for one that these data cannot give.
+
+    Attributes:
+        recordings: How many files were scored.
+        faces: How many labelled boxes.
+        ap50: COCO's average precision at an IoU of 0.5, from 0 to 1 like the next five.
+        ap50_95: Its mean over IoUs of 0.5 to 0.95.
+        precision: Of the detections that score `min_score` or more, at an IoU of 0.5.
+        recall: Likewise.
+        hota: Higher-order tracking accuracy (Luiten et al.).
+        idf1: The F1 score of identities (Ristani et al.).
+        id_switches: How often a person's track id changed.
+        people: How many were labelled.
+        people_never_found: How many of those had no detection.
+        median_first_detection_ms: From a person's first label to their first detection.
+        face_free_seconds: The length of the files without faces.
+        false_tracks: The ids in those.
+        false_tracks_per_minute: Their rate.
+        splits: AP50 and recall by size, motion and yaw.
+        precision_by_recall: At an IoU of 0.5, for recalls of 0, 0.01, ... 1.
+    """
 
     recordings: int
     faces: int
@@ -39,6 +60,8 @@ class Metrics:
     ap50_95: float | None
     precision: float | None
     recall: float | None
+    hota: float | None
+    idf1: float | None
     id_switches: int
     people: int
     people_never_found: int
@@ -48,7 +71,6 @@ class Metrics:
     false_tracks_per_minute: float | None
     splits: dict[str, dict[str, Slice]]
     precision_by_recall: list[float]
-    """At IoU 0.5, for recalls of 0, 0.01, ... 1."""
 
 
 def measure(runs: Sequence[SequenceResult], min_score: float) -> Metrics:
@@ -76,6 +98,7 @@ def measure(runs: Sequence[SequenceResult], min_score: float) -> Metrics:
     wait_ms = float(np.median(waits_ms)) if waits_ms else np.inf
     false_tracks = sum(_count_tracks(run, min_score) for run in face_free)
     seconds = sum(run.seconds for run in face_free)
+    hota, idf1 = score_identities(with_faces, min_score) if seen else (None, None)
     return Metrics(
         recordings=len(runs),
         faces=len(seen),
@@ -83,6 +106,8 @@ def measure(runs: Sequence[SequenceResult], min_score: float) -> Metrics:
         ap50_95=None if curves is None else float(curves.mean()),
         precision=_share(hits, hits + false_alarms),
         recall=_share(hits, len(seen)),
+        hota=hota,
+        idf1=idf1,
         id_switches=sum(
             a.track_id != b.track_id for hit in found for a, b in itertools.pairwise(hit)
         ),

@@ -11,14 +11,15 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from eventface.core.orient import orient, oriented_size
+from eventface.core.orient import orient, orient_picture, oriented_size
 from eventface.core.settings import Settings
 from eventface.datasets.label_times import nearest_window_end
 from eventface.evaluation.evaluate import Evaluation
-from eventface.evaluation.matching import match, overlaps
-from eventface.evaluation.sequences import BOX, SCORE, SequenceResult, Timestep
+from eventface.evaluation.matching import match
+from eventface.evaluation.sequences import BOX, SCORE, SequenceResult, Timestep, overlaps
 from eventface.events.surface import Surface, steps_per_window
 from eventface.formats.outputs import whole_file
+from eventface.formats.tones import eight_bit
 from eventface.sinks.drawing import COLOURS, tag
 
 FILES = ("figures.json", "precision-recall.png", "mistakes.png")
@@ -126,9 +127,8 @@ def _sheet(evaluation: Evaluation) -> np.ndarray:
     for position, mistake in enumerate(shown):
         by_run[id(mistake.run)].append((position, mistake))
     for group in by_run.values():
-        ends = [
-            nearest_window_end(mistake.timestep.t_us, settings.window_us) for _, mistake in group
-        ]
+        grid_us = 1 if settings.branch == "frames" else settings.window_us
+        ends = [nearest_window_end(mistake.timestep.t_us, grid_us) for _, mistake in group]
         pictures = _pictures(group[0][1].run, set(ends), settings)
         for (position, mistake), end_us in zip(group, ends, strict=True):
             top, left = np.array(divmod(position, TILES_ACROSS)) * TILE_SIDE + (24, 0)
@@ -140,6 +140,9 @@ def _sheet(evaluation: Evaluation) -> np.ndarray:
 
 def _pictures(run: SequenceResult, ends_us: set[int], settings: Settings) -> dict[int, np.ndarray]:
     """Plays the sequence again, which costs less than keeping every picture of the first time."""
+    if settings.branch == "frames":
+        frames = (frame for frame in run.sequence.play() if frame.t_us in ends_us)
+        return {f.t_us: orient_picture(eight_bit(f.image), settings) for f in frames}
     surface = Surface(
         oriented_size(run.sequence.size, settings),
         settings.window_us,
@@ -160,7 +163,7 @@ def _tile(mistake: Mistake, picture: np.ndarray, settings: Settings) -> np.ndarr
     zoom = TILE_SIDE / 2.2 / max(mistake.box[2:])
     shift = TILE_SIDE / 2 - (mistake.box[:2] + mistake.box[2:] / 2) * zoom
     tile = cv2.warpAffine(picture, np.column_stack([np.eye(2) * zoom, shift]), (TILE_SIDE,) * 2)
-    tile = cv2.cvtColor(tile, cv2.COLOR_GRAY2RGB)
+    tile = tile if tile.ndim == 3 else cv2.cvtColor(tile, cv2.COLOR_GRAY2RGB)
     timestep = mistake.timestep
     detections = timestep.detections[timestep.detections[:, SCORE] >= settings.min_score, BOX]
     for boxes, colour in ((timestep.truth[:, :4], LABEL_COLOUR), (detections, DETECTION_COLOUR)):

@@ -2,25 +2,30 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from eventface.compute.boxes import iou_matrix
 from eventface.core.damage import DamageLog
 from eventface.core.events import Events, Size
-from eventface.core.results import Result
+from eventface.core.results import Face, Result
 from eventface.core.settings import SensorSettings, Settings
 from eventface.datasets.items import Item
 from eventface.datasets.label_times import nearest_window_end, on_clock_of, with_staggered_joined
 from eventface.events.surface import STEP_US
-from eventface.formats.labels import no_faces
+from eventface.formats.labels import is_ignored, no_faces
 from eventface.pipeline.detector import Detector
 from eventface.simulation.footage import Shot, open_item
 from eventface.simulation.record import film
-from eventface.sources import open_source
+from eventface.sources import Source, open_source
 
 # The columns of a detection.
 TRACK_ID, SCORE = 0, 5
 BOX = slice(1, 5)
+MATCH_IOU = 0.5
+# The boxes of doubtful faces are rough, so less overlap excuses a detection.
+IGNORED_IOU = 0.3
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,8 @@ class LabelledSequence:
     simulated: bool
     size: Size
     face_free: bool
-    play: Callable[[], Iterable[Events]]
-    """Gives the same packets each time."""
+    play: Callable[[], Iterable[Any]]
+    """Gives the same packets of events, or the same frames, each time."""
     labels: dict[int, np.ndarray] = field(default_factory=dict)
     """Faces by time on the events' clock. Complete once the sequence has been played."""
     damage: DamageLog = field(default_factory=DamageLog)
@@ -80,6 +85,12 @@ def sequence_of_item(
             name, lambda: open_item(item, sensor.size), sensor, face_free=item.face_free
         )
     source = open_source(item.path, settings)
+    return recorded_sequence(item, source, source.packets)
+
+
+def recorded_sequence(
+    item: Item, source: Source, play: Callable[[], Iterable[Any]]
+) -> LabelledSequence:
     labels, outside_us = on_clock_of(source, item.labels)
     unscored = ""
     # Where damage has taken the events, the faces are missed. Otherwise they were never recorded.
@@ -91,8 +102,8 @@ def sequence_of_item(
         for t_us in outside_us:
             del labels[t_us]
     labels = with_staggered_joined(labels, STEP_US)
-    facts = (name, source.simulated, source.size, item.face_free)
-    return LabelledSequence(*facts, source.packets, labels, source.damage, unscored)
+    facts = (str(item.path), source.simulated, source.size, item.face_free)
+    return LabelledSequence(*facts, play, labels, source.damage, unscored)
 
 
 def in_memory(sequence: LabelledSequence) -> LabelledSequence:
@@ -111,15 +122,24 @@ def pair_with_labels(
     sequence: LabelledSequence, results: list[Result], window_us: int
 ) -> SequenceResult:
     """Each label meets the window that ends nearest to it. Face-free sequences count throughout."""
-    by_end = {
-        result.t_us: np.reshape(
-            [(f.track_id, f.x, f.y, f.w, f.h, f.score) for f in result.faces], (-1, SCORE + 1)
-        )
-        for result in results
-    }
+    by_end = {result.t_us: result.faces for result in results}
     labels = dict.fromkeys(by_end, no_faces()) if sequence.face_free else sequence.labels
-    timesteps = []
-    for t_us, truth in sorted(labels.items()):
-        found = by_end.get(nearest_window_end(t_us, window_us), np.empty((0, SCORE + 1)))
-        timesteps.append(Timestep(t_us, truth, found))
+    timesteps = [
+        timestep_of(t_us, truth, by_end.get(nearest_window_end(t_us, window_us), ()))
+        for t_us, truth in sorted(labels.items())
+    ]
     return SequenceResult(sequence, timesteps, len(results) * window_us / 1e6)
+
+
+def timestep_of(t_us: int, truth: np.ndarray, faces: Iterable[Face]) -> Timestep:
+    """Without the ignored faces, and the detections that are on those alone."""
+    rows = np.reshape([(f.track_id, f.x, f.y, f.w, f.h, f.score) for f in faces], (-1, SCORE + 1))
+    if (ignored := is_ignored(truth)).any():
+        table = overlaps(rows[:, BOX], truth[:, :4])
+        is_right = table[:, ~ignored].max(1, initial=0) >= MATCH_IOU
+        rows = rows[is_right | (table[:, ignored].max(1) < IGNORED_IOU)]
+    return Timestep(t_us, truth[~ignored], rows)
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return iou_matrix(np.ascontiguousarray(first, float), np.ascontiguousarray(second, float))

@@ -1,5 +1,6 @@
 """The event front end: packets in, one updated surface per window out."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -29,7 +30,13 @@ class Surface:
     """
 
     def __init__(
-        self, size: Size, window_us: int, *, steps: int = 1, keep_counts: bool = False
+        self,
+        size: Size,
+        window_us: int,
+        *,
+        steps: int = 1,
+        keep_counts: bool = False,
+        keep_events: bool = False,
     ) -> None:
         check_size(size)
         self.size = size = (int(size[0]), int(size[1]))
@@ -43,6 +50,9 @@ class Surface:
         """Net events in each tile in the window that closed last."""
         self.count_matrix = np.zeros_like(self.fading.levels[0]) if keep_counts else None
         """With `keep_counts`, the last window's ON plus OFF counts, in the first plane."""
+        self.kept_events: list[Events] | None = [] if keep_events else None
+        """With `keep_events`, all that have been taken in, noise too, until it is cleared."""
+        self.last_event_us: int | None = None
         self.closed_us = 0
         """The end of the window that closed last, plus any time that was gone through twice."""
         self.end_us: int | None = None
@@ -79,7 +89,10 @@ class Surface:
                 if self.end_us - self._heard_us > CATCH_UP_US:
                     self._rewind(self.end_us - self._heard_us)
                 span_us = (self._earliest_late_us(), self._heard_us)
-                index = self.counts.add(events, index, span_us, self.denoiser)
+                first, index = index, self.counts.add(events, index, span_us, self.denoiser)
+                self.last_event_us = int(events.t_us[index - 1])
+                if self.kept_events is not None:  # A copy, as the caller may fill its arrays again.
+                    self.kept_events.append(Events(*(c[first:index].copy() for c in events)))
 
     def play(self, packets: Iterable[Events]) -> Iterator[int]:
         """Feed a whole stream, and flush."""
@@ -122,8 +135,9 @@ class Surface:
         return regions.take_active_tiles(self._change, self.denoiser.passed_noise_hz)
 
     def activity_in(self, x: float, y: float, w: float, h: float) -> float:
-        """Events per pixel in a box in the last window, less the noise. It averages 0 at rest."""
-        return regions.events_per_pixel(self.activity, x, y, w, h) - self._noise
+        """Events per pixel in a box in the last window, less the noise and its deviation."""
+        noise = self._noise + math.sqrt(self._noise / (w * h))
+        return regions.events_per_pixel(self.activity, x, y, w, h) - noise
 
     def _end_of(self, t_us: int) -> int:
         step = t_us * self._steps // self._whole_us + 1

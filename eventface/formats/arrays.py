@@ -8,7 +8,7 @@ from typing import IO, Any, BinaryIO, Protocol
 
 import numpy as np
 
-from eventface.compute.archive import NUMPY_FAULTS
+from eventface.compute.model_file import NUMPY_FAULTS
 from eventface.core.damage import DamageLog
 from eventface.core.errors import NotEventsError
 from eventface.core.events import Events, Size

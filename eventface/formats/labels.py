@@ -17,10 +17,14 @@ LANDMARK_COLUMNS = [
     for axis in "xy"
 ]
 KEY_COLUMNS = ("t_us", "since_start_us", "frame", "image")
-FACE_VALUES = len(BOX_COLUMNS) + len(LANDMARK_COLUMNS)
+LANDMARKS = slice(len(BOX_COLUMNS), len(BOX_COLUMNS) + len(LANDMARK_COLUMNS))
+PERSON, IGNORE = LANDMARKS.stop, LANDMARKS.stop + 1
+FACE_VALUES = IGNORE + 1
+"""A labelled face is its box, five landmarks, a person's number, and 1 to ignore it; or NaN."""
 RESULT_COLUMNS = {"branch", "track_id", "score"}
 RESULTS_MARK = b"# eventface\n"
 """Ends the header of a .npy of results, where numpy takes it for a comment."""
+_FLAGS = {"": 0, "0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 _FAULTS = (OSError, ValueError, EOFError, csv.Error)
 
 
@@ -28,12 +32,17 @@ def no_faces() -> np.ndarray:
     return np.empty((0, FACE_VALUES))
 
 
+def is_ignored(faces: np.ndarray) -> np.ndarray:
+    """Such a face is neither a miss, a false alarm nor background."""
+    return faces[:, IGNORE] == 1
+
+
 @dataclass(frozen=True)
 class Labels:
     key: str | None
     """The column that says when or where a row applies. A single photo needs none."""
     faces: dict
-    """Key to [face, value]: the box, then five landmarks or NaN. Absent keys are unlabelled."""
+    """Key to [face, value]. Absent keys are unlabelled."""
     path: Path | None = None
 
 
@@ -42,8 +51,8 @@ def transform_faces(faces: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     linear, shift = matrix[:, :2], matrix[:, 2]
     centres = (faces[:, :2] + faces[:, 2:4] / 2) @ linear.T + shift
     extents = np.sqrt(faces[:, 2:4] ** 2 @ (linear**2).T)
-    landmarks = faces[:, 4:].reshape(-1, 5, 2) @ linear.T + shift
-    return np.hstack([centres - extents / 2, extents, landmarks.reshape(-1, 10)])
+    landmarks = faces[:, LANDMARKS].reshape(-1, 5, 2) @ linear.T + shift
+    return np.hstack([centres - extents / 2, extents, landmarks.reshape(-1, 10), faces[:, PERSON:]])
 
 
 def label_candidates(path: Path) -> list[Path]:
@@ -111,12 +120,21 @@ def read_labels(path: Path) -> Labels:
 
 
 def write_labels(path: Path, faces: dict[int, np.ndarray]) -> None:
+    """With the columns `person` and `ignore` only where a face needs them."""
+    table = np.vstack([no_faces(), *faces.values()])
+    optional = {"person": PERSON, "ignore": IGNORE}
+    optional = {name: index for name, index in optional.items() if (table[:, index] > 0).any()}
+
+    def cell(value: float, decimals: int) -> str:
+        return "" if np.isnan(value) else f"{value:.{decimals}f}"
+
     with path.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["t_us", *BOX_COLUMNS, *LANDMARK_COLUMNS])
+        writer.writerow(["t_us", *BOX_COLUMNS, *LANDMARK_COLUMNS, *optional])
         for t_us, present in faces.items():
             for face in present if len(present) else [np.full(FACE_VALUES, np.nan)]:
-                writer.writerow([t_us, *("" if np.isnan(v) else f"{v:.1f}" for v in face)])
+                geometry = [cell(value, 1) for value in face[:PERSON]]
+                writer.writerow([t_us, *geometry, *(cell(face[i], 0) for i in optional.values())])
 
 
 def _lines(path: Path) -> list[str]:
@@ -139,7 +157,9 @@ def _read_csv(path: Path) -> tuple[str | None, list]:
     lines = _lines(path)
     number, delimiter, header = _find_header(lines)
     key = next((name for name in KEY_COLUMNS if name in header), None)
-    rows = []
+    rows: list = []
+    people: dict[str, int] = {}
+    seen: set[tuple[object, float]] = set()
     reader = csv.reader(lines[number + 1 :], delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         cells = [cell.strip() for cell in cells]
@@ -147,10 +167,22 @@ def _read_csv(path: Path) -> tuple[str | None, list]:
             if any(cells[len(header) :]):
                 raise ValueError("more cells than the header has columns")
             if any(cells):
-                rows.append(_parse_row(dict(zip(header, cells, strict=False)), key, delimiter))
+                named = dict(zip(header, cells, strict=False))
+                when, values = _parse_row(named, key, delimiter)
+                if values and (name := named.get("person")):
+                    values[PERSON] = people.setdefault(_plain(name), len(people) + 1)
+                    if (when, values[PERSON]) in seen:
+                        raise ValueError(f"person {name!r} is labelled twice at once")
+                    seen.add((when, values[PERSON]))
+                rows.append((when, values))
         except ValueError as error:
             raise ValueError(f"line {number + 1 + reader.line_num}: {error}") from error
     return key, rows
+
+
+def _plain(text: str) -> str:
+    """A column of whole numbers with gaps is often saved as 1.0, or 1,0."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", text)
 
 
 def _parse_row(cells: dict[str, str], key: str | None, delimiter: str) -> tuple[object, list]:
@@ -172,7 +204,10 @@ def _parse_row(cells: dict[str, str], key: str | None, delimiter: str) -> tuple[
         return when, []
     if not np.isfinite(values[:4]).all() or min(values[2:4]) <= 0:
         raise ValueError("a box needs x, y, and a positive w and h")
-    return when, values
+    flag = _plain(cells.get("ignore", "")).lower()
+    if flag not in _FLAGS:
+        raise ValueError(f"ignore is {flag!r}, not 0 or 1")
+    return when, [*values, np.nan, _FLAGS[flag]]
 
 
 def _read_bbox_npy(path: Path) -> tuple[str, list]:

@@ -8,7 +8,6 @@ import numpy as np
 from eventface.compute.boxes import non_max_suppression
 from eventface.compute.jit import kernel, subkernel
 from eventface.compute.layers import decode_boxes
-from eventface.compute.network import forward
 from eventface.core.images import Pyramid
 from eventface.frames.backbone import Backbone
 
@@ -18,9 +17,7 @@ SCALE_STEP = 2**0.5
 # Faces may hang over the edge of the picture.
 BORDER = 16
 SAME_FACE_IOU = 0.3
-BLENDING_LOG_ODDS = 2.0
-# Taken off every log-odds, to put them on the scale that tracks expect.
-CAUTION = 2.0
+BLENDING_LOGIT = 2.0
 # A level is searched in strips of at most this many samples, which bounds the memory.
 STRIP_SAMPLES = 5_000_000
 
@@ -44,25 +41,28 @@ def levels(shape: tuple[int, ...], min_face: float) -> list[Level]:
 def search(
     backbone: Backbone, pyramid: Pyramid, level: Level, lowest: float, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The logits and boxes of up to `most` faces, with log-odds from `lowest`."""
+    assert backbone.calibration is not None
     corner, (width, height) = -BORDER * level.step, level.size
     rows, strips = STRIP_SAMPLES // width // FIELD_STEP * FIELD_STEP, []
     for top in range(0, height - FIELD + 1, rows):
         size = (width, min(rows + FIELD - FIELD_STEP, height - top))
         image = backbone.prepare(pyramid.cut(corner, corner + top * level.step, level.step, size))
-        strips.append(forward(backbone.stages, image[None], linear_end=True)[-1].activations[0])
+        strips.append(backbone.network(image[None])[0])
     outputs = strips[0] if len(strips) == 1 else np.concatenate(strips)
-    return read_outputs(outputs, corner, corner, level.step, lowest, most)
+    logit = backbone.calibration.logit_for(lowest)
+    return read_outputs(outputs, corner, corner, level.step, logit, most)
 
 
 @kernel
 def read_outputs(
     outputs: np.ndarray, left: float, top: float, step: float, lowest: float, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best distinct faces in a map of the last stage, whose input began at (left, top)."""
-    rows, columns = np.nonzero(outputs[:, :, 0] >= lowest + CAUTION)
-    log_odds, boxes = _decode(outputs, rows, columns, left, top, step)
-    kept = non_max_suppression(boxes, log_odds, -np.inf, most, boxes[:0], SAME_FACE_IOU)
-    return log_odds[kept], boxes[kept]
+    """The best distinct faces in a map of the last layer, whose input began at (left, top)."""
+    rows, columns = np.nonzero(outputs[:, :, 0] >= lowest)
+    logits, boxes = _decode(outputs, rows, columns, left, top, step)
+    kept = non_max_suppression(boxes, logits, -np.inf, most, boxes[:0], SAME_FACE_IOU)
+    return logits[kept], boxes[kept]
 
 
 @kernel
@@ -71,9 +71,9 @@ def blend_outputs(
 ) -> tuple[float, np.ndarray]:
     """The same for a map of one face. Taking the best box alone would hop between neighbours."""
     rows, columns = np.nonzero(np.ones(outputs.shape[:2], np.bool_))
-    log_odds, boxes = _decode(outputs, rows, columns, left, top, step)
-    weights = np.exp((log_odds - log_odds.max()) / BLENDING_LOG_ODDS)
-    return log_odds.max(), (boxes * weights.reshape(-1, 1)).sum(0) / weights.sum()
+    logits, boxes = _decode(outputs, rows, columns, left, top, step)
+    weights = np.exp((logits - logits.max()) / BLENDING_LOGIT)
+    return logits.max(), (boxes * weights.reshape(-1, 1)).sum(0) / weights.sum()
 
 
 @subkernel
@@ -86,4 +86,4 @@ def _decode(
         candidates[i, 0] = left + (columns[i] * FIELD_STEP + FIELD / 2) * step
         candidates[i, 1] = top + (rows[i] * FIELD_STEP + FIELD / 2) * step
         candidates[i, 2] = FIELD_FACE * step
-    return chosen[:, 0] - CAUTION, decode_boxes(chosen, candidates)
+    return chosen[:, 0], decode_boxes(chosen, candidates)

@@ -6,7 +6,6 @@ import socket
 import sys
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,40 +93,16 @@ def _serve(path: Path, settings: Settings, ports: dict[str, int], loop: bool, pi
 
 
 def _time(run: Run, due: Callable[[int], float]) -> Timing:
-    """Timers are wrapped round the detector's parts here, so that normal runs pay nothing."""
-    detector, spent = run.open().branches.detector, defaultdict[str, float](float)
-    if detector is None:
+    if "events" not in run.open().branches:
         raise EventfaceError(f"{run.source.name}: the harness times events, and has none")
-    last_event_us = [0]
-
-    def clock(owner: Any, method: str, stage: str) -> None:
-        inner = getattr(owner, method)
-
-        def timed(*arguments: Any) -> Any:
-            began = time.monotonic()
-            outcome = inner(*arguments)
-            spent[stage] += time.monotonic() - began
-            return outcome
-
-        setattr(owner, method, timed)
-
-    def count(events: Events, *arguments: Any, inner: Any = detector.surface.counts.add) -> int:
-        stop = inner(events, *arguments)
-        last_event_us[0] = int(events.t_us[stop - 1])
-        return stop
-
-    detector.surface.counts.add = count  # type: ignore[method-assign, assignment]
-    clock(detector.surface, "close_window", "surface")
-    clock(detector.tracker, "follow", "follow")
-    clock(detector.tracker, "scan", "scan")
     results, rows, began, cpu = [], [], time.monotonic(), time.process_time()
     for result in run:
         now = time.monotonic()
         results.append(result)
         if result.branch == "events":
-            is_empty = last_event_us[0] < result.t_us - run.settings.window_us
-            latency = now - due(result.t_us if is_empty else last_event_us[0])
-            work = [spent.pop(stage, 0.0) for stage in STAGES[1:]]
+            last_event_us, *work = result.timing
+            is_empty = not last_event_us or last_event_us < result.t_us - run.settings.window_us
+            latency = now - due(last_event_us if last_event_us and not is_empty else result.t_us)
             rows.append((latency, latency - sum(work), *work))
     if not rows:
         raise EventfaceError(f"{run.source.name}: it holds no events")

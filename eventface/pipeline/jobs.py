@@ -4,13 +4,13 @@ import glob
 import hashlib
 import json
 import os
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from eventface.core.bundled import DEFAULT_BACKBONE, DEFAULT_MODEL
-from eventface.core.errors import DamagedInputError, EventfaceError
+from eventface.core.errors import EventfaceError
 from eventface.core.settings import Settings
 from eventface.formats.outputs import check_outputs, naming, whole_file
 from eventface.sources.discovery import walk_files, why_no_recording
@@ -18,8 +18,8 @@ from eventface.sources.discovery import walk_files, why_no_recording
 Status = Literal["done", "done before", "damaged", "failed"]
 # Receipts of version 0.1 name no weights. With the default settings, they were these.
 _FIRST_WEIGHTS = [
-    "1af2476a3794ec450673ee856b4f97794203053f80bb84a4ffdb4b40371c2c2e",
-    "cf939f278f4412f5268dbafee1e72746c4df688af2b3dcf4a259bb510b03dde4",
+    "ca3eff518fc0f8375bd3b72567b26569465ac7ad7d0277dc9042e590c0291822",
+    "3386a9362399b6c2b83c99abce6bfa96218703a6d9019c63ad53cbc9f1999166",
 ]
 
 
@@ -140,7 +140,10 @@ def _earlier_outcome(job: Job, origin: list) -> Outcome | None:
     if not (job.output.exists() and receipt_of(job.output).exists()):
         return None
     receipt = json.loads(receipt_of(job.output).read_text())
-    if (receipt["origin"], receipt.get("weights", _FIRST_WEIGHTS)) != (origin, job.weights):
+    *stat, settings = receipt["origin"]
+    # Settings that were added since then count as their defaults.
+    earlier = [*stat, Settings.model_validate(settings).model_dump(mode="json")]
+    if (earlier, receipt.get("weights", _FIRST_WEIGHTS)) != (origin, job.weights):
         raise EventfaceError(
             f"{job.output}: exists already, from another input, model or settings; "
             "add --overwrite to replace it"
@@ -161,11 +164,5 @@ def _detect_into(job: Job, path: Path) -> str:
 
     run = detect(job.recording, job.settings, pictures=needs_pictures(path)).open()
     with storing(FileSink(path, run.info)) as sink:
-        try:
-            for result in run:
-                sink.write(result)
-        except DamagedInputError as error:
-            if not sink.has_results:
-                raise
-            return str(error)
-    return ""
+        deque(run.write_to([sink]), maxlen=0)
+    return str(run.source.damage) if run.source.damage else ""

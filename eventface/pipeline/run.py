@@ -1,22 +1,30 @@
-"""Joins a source to the detector."""
+"""One run over a source: `detect` and `crop`."""
+
+from __future__ import annotations
 
 import math
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from eventface.core.errors import EventfaceError, UsageError
+from eventface.core.errors import DamagedInputError, EventfaceError, UsageError
 from eventface.core.events import Events
-from eventface.core.orient import oriented_size
+from eventface.core.orient import on_sensor, oriented_size
 from eventface.core.results import Frame, Result, Statistics
 from eventface.core.settings import Settings
 from eventface.formats.outputs import check_outputs
-from eventface.pipeline.branches import Branches
-from eventface.sinks import StreamInfo
+from eventface.pipeline.event_branch import EventBranch
+from eventface.pipeline.replay import replay_windows
+from eventface.pipeline.stages import Pipeline
+from eventface.sinks import Sink, StreamInfo
 from eventface.sources import Origin, Source, is_live, open_source
 from eventface.sources.live.feed import FIRST_WAIT_S, Feed
 from eventface.sources.span import Span
+
+if TYPE_CHECKING:
+    from eventface.frames.detector import FrameDetector
+    from eventface.pipeline.live import LiveLoop
 
 
 def detect(
@@ -24,15 +32,34 @@ def detect(
     settings: Settings | None = None,
     *,
     pictures: bool = False,
+    events: bool = False,
     realtime: bool = False,
     reconnect: bool = False,
     record: str | Path | None = None,
     overwrite: bool = False,
-) -> "Run":
+) -> Run:
     """Find and track faces: one result per window, with `for` or `async for`.
 
-    `source` is a file, "camera", "camera:SERIAL" or "tcp://HOST:PORT". It is opened when the first
-    result is asked for. If it is damaged, DamagedInputError comes after the last result.
+    Args:
+        source: A file, "camera", "camera:SERIAL" or "tcp://HOST:PORT". It is opened when the
+            first result is asked for.
+        settings: How to read and detect.
+        pictures: Whether results carry a picture of the surface, or their frame.
+        events: Whether results carry their window's events.
+        realtime: Whether to pace a file as a camera would, and treat it as live.
+        reconnect: Whether to wait for a live source that is missing or lost.
+        record: An .aedat4 file in which to save every stream of a live source.
+        overwrite: Whether that file may exist already.
+
+    Returns:
+        A run, which gives each `Result` once.
+
+    Raises:
+        EventfaceError: For bad input. DamagedInputError comes after the last result.
+
+    Example:
+        for result in detect("recording.aedat4"):
+            print(result.t_us, result.faces)
     """
     settings, live = settings or Settings(), is_live(source)
     if reconnect and not live:
@@ -49,12 +76,28 @@ def detect(
             )
         check_outputs([record], [Path(source)], overwrite=overwrite)
     return Run(
-        source, settings, pictures=pictures, realtime=realtime, reconnect=reconnect, record=record
+        source,
+        settings,
+        pictures=pictures,
+        events=events,
+        realtime=realtime,
+        reconnect=reconnect,
+        record=record,
     )
 
 
-def crop(video: str | Path, settings: Settings | None = None, *, pictures: bool = False) -> "Run":
-    """Steady face boxes in a video, a folder of pictures or an .aedat4: one result per frame."""
+def crop(video: str | Path, settings: Settings | None = None, *, pictures: bool = False) -> Run:
+    """Find steady face boxes in frames: one result per frame, at most three frames late.
+
+    Args:
+        video: A video, a photo, a folder of pictures or an .aedat4 with frames.
+        settings: How to read and detect.
+        pictures: Whether results carry their frame.
+
+    Example:
+        for result in crop("clip.mp4"):
+            print(result.t_us, [face.box for face in result.faces])
+    """
     from eventface.sources.footage import open_frames
 
     settings = (settings or Settings()).model_copy(update={"branch": "frames", "video": None})
@@ -62,10 +105,17 @@ def crop(video: str | Path, settings: Settings | None = None, *, pictures: bool 
 
 
 class Run:
-    """One pass over a source. Leaving its loop early, or `close`, releases the source."""
+    """One pass over a source. Leaving its loop early, or `close`, releases the source.
+
+    Attributes:
+        settings: Those that it was started with.
+        statistics: Running totals of events, and of what a live run has skipped or dropped.
+        source: Its name, size and damage. It is there once the run is open.
+        branches: "events", "frames" or both, likewise.
+    """
 
     source: Origin
-    branches: Branches
+    branches: tuple[str, ...]
 
     def __init__(
         self,
@@ -73,12 +123,13 @@ class Run:
         settings: Settings,
         *,
         pictures: bool = False,
+        events: bool = False,
         realtime: bool = False,
         reconnect: bool = False,
         record: Path | None = None,
         opener: Callable[[Path, Settings], Source] = open_source,
     ) -> None:
-        self._opener = opener
+        self._opener, self._keep_events = opener, events
         self.settings, self.statistics = settings, Statistics()
         self._request, self._pictures, self._reconnect, self._record = (
             source,
@@ -91,6 +142,9 @@ class Run:
         self._feed: Feed | None = None
         self._results: Iterator[Result] | None = None
         self._is_used = False
+        self._events: EventBranch | None = None
+        self._frames: FrameDetector | None = None
+        self._loop: LiveLoop | None = None
 
     def open(self) -> Self:
         """Open the source now, to learn its size or its faults before the first result."""
@@ -100,13 +154,36 @@ class Run:
 
     @property
     def info(self) -> StreamInfo:
+        """What a sink needs to know of an open run."""
         size = oriented_size(self.source.size, self.settings)
-        caption = "simulated" * self.source.simulated
-        return StreamInfo(size, caption, tuple(self.branches.names), self.source.metavision_zero_us)
+        caption = "simulated" if self.source.simulated else ""
+        return StreamInfo(size, caption, self.branches, self.source.metavision_zero_us)
 
     @property
     def latest_frame(self) -> Frame | None:
-        return self.branches.latest_frame
+        """The last that a live source has sent, even if the frame branch is off."""
+        return self._loop.latest_frame if self._loop else None
+
+    def faults(self) -> list[str]:
+        """What has been wrong with the events so far, such as jumps of their clock."""
+        return self._events.surface.faults() if self._events else []
+
+    def write_to(self, sinks: Sequence[Sink]) -> Iterator[Result]:
+        """Give each result to the sinks, and then yield it.
+
+        Damage after the first result raises nothing, so that the sinks can be closed in good order.
+        It is in `source.damage`.
+        """
+        has_results = False
+        try:
+            for result in self:
+                for sink in sinks:
+                    sink.write(result)
+                has_results = True
+                yield result
+        except DamagedInputError:
+            if not has_results:
+                raise
 
     def close(self) -> None:
         """Stop reading. Safe from any thread; the loop ends after what has been read already."""
@@ -161,10 +238,23 @@ class Run:
     def _open_file(self) -> Span:
         return Span(self._opener(Path(str(self._request)), self.settings), self.settings)
 
+    def _build_pipeline(self) -> Pipeline:
+        source, settings = self.source, self.settings
+        held = {"events": source.has_events, "frames": source.has_frames or bool(settings.video)}
+        self.branches = tuple(b for b in held if held[b] and settings.branch in (b, "both"))
+        if not self.branches:
+            raise EventfaceError(f"{source.name}: it holds no {settings.branch}")
+        if "events" in self.branches:
+            self._events = EventBranch(source.size, settings, keep_events=self._keep_events)
+        if "frames" in self.branches:  # Only now, as OpenCV takes longer than a short replay.
+            from eventface.frames.detector import FrameDetector
+
+            self._frames = FrameDetector(settings)
+        return Pipeline(source.size, settings, self._events, pictures=self._pictures)
+
     def _open_replay(self) -> Iterator[Result]:
         source = self.source = self._open_file()
-        settings = self.settings
-        self.branches = Branches(source, settings, self.statistics, pictures=self._pictures)
+        settings, pipeline = self.settings, self._build_pipeline()
         frames, video = source.frames(), None
         if settings.video:
             from eventface.sources.footage import open_frames, paired_frames
@@ -172,16 +262,22 @@ class Run:
             video = open_frames(settings.video, Settings())
             frames = paired_frames(video, source.size, source.first_us + settings.video_offset_us)
             frames = source.within(frames, frames_only=True)
-        return self._replay(source.packets(), frames, video)
+        frames = (on_sensor(frame, source.size) for frame in frames)
+        packets = self._counted(source.packets())
+        windows = replay_windows(self._events, packets, self._frames, frames)
+        return self._replay(pipeline.run(windows), video)
 
-    def _replay(
-        self, packets: Iterator[Events], frames: Iterator[Frame], video: Source | None
-    ) -> Iterator[Result]:
-        for result in self.branches.replay(packets, frames):
+    def _counted(self, packets: Iterable[Events]) -> Iterator[Events]:
+        for events in packets:
+            self.statistics.events += events.t_us.size
+            yield events
+
+    def _replay(self, results: Iterator[Result], video: Source | None) -> Iterator[Result]:
+        for result in results:
             yield result
             if self._stop.is_set():
                 break
-        self.source.damage.add(*self.branches.faults())
+        self.source.damage.add(*self.faults())
         if video and video.damage:
             self.source.damage.add(str(video.damage))
 
@@ -211,11 +307,17 @@ class Run:
             warm_up(self.settings, frames=wants_frames and self._feed.has_frames)
         self.source = self._feed
         try:
-            self.branches = Branches(
-                self._feed, self.settings, self.statistics, pictures=self._pictures
-            )
+            pipeline = self._build_pipeline()
         except EventfaceError:
             self.close()
             raise
-        loop = LiveLoop(self._feed, self._stop, self.statistics, self._record, end_us)
-        return loop.run(self.branches)
+        self._loop = LiveLoop(
+            self._feed,
+            self._stop,
+            self.statistics,
+            self.settings,
+            pipeline,
+            self._events,
+            self._frames,
+        )
+        return self._loop.run(self._record, end_us)

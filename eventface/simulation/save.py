@@ -31,9 +31,21 @@ def simulate(
     overwrite: bool = False,
     progress: Callable[[int], None] = lambda t_us: None,
 ) -> int:
-    """Film a video or photo with a simulated DAVIS, and return the number of events.
+    """Film a video or photo with a simulated DAVIS.
 
     Labels beside the source are carried over to NAME.labels.csv beside the output.
+
+    Args:
+        source: A video or a photo.
+        output: The .aedat4 file to write.
+        sensor: The simulated camera.
+        photo_us: For how many microseconds a photo is moved about in front of it.
+        frames: Whether to save grey frames too.
+        overwrite: Whether the output may exist already.
+        progress: Called with the microseconds filmed so far.
+
+    Returns:
+        The number of events.
     """
     source, output, sensor = Path(source), Path(output), sensor or SensorSettings()
     if output.suffix.lower() != ".aedat4":

@@ -8,10 +8,11 @@ from eventface.core.results import Face, Result
 from eventface.formats.outputs import naming
 from eventface.sinks.crop_folder import CropFolder
 from eventface.sinks.movie import Movie
-from eventface.tracking.track import HIDDEN_US
 
 MARGIN = 1.3
 """The side of a crop over the face's longer side."""
+IDLE_US = 6_000_000
+"""A clip is closed once its face has been gone this long."""
 
 
 def cut_face(pyramid: Pyramid, face: Face, side: int) -> np.ndarray:
@@ -38,7 +39,7 @@ class CropSink:
             for face in result.faces:
                 self._add(face.track_id, result.t_us, cut_face(pyramid, face, self._side))
             for track_id, (_, seen_us) in list(self._clips.items()):
-                if abs(result.t_us - seen_us) > 2 * HIDDEN_US:
+                if abs(result.t_us - seen_us) > IDLE_US:
                     self._clips.pop(track_id)[0].close()
 
     def close(self) -> None:
@@ -58,7 +59,7 @@ class CropSink:
                 file.write(cv2.imencode(".png", crop[..., ::-1])[1])
             return
         if track_id not in self._clips:
-            # A track that returns after a gap in the frames must not write over its first clip.
+            # A track that returns after that must not write over its first clip.
             part = self._started[track_id] = self._started.get(track_id, 0) + 1
             file = self._folder.create(f"{name}{f'_{part}' * (part > 1)}.mp4")
             self._clips[track_id] = Movie(file, quality=16), t_us

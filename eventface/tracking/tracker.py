@@ -1,93 +1,129 @@
-"""Deciding, window by window, what to follow, what to look at again and when to scan."""
+"""The one tracker. It sees only detections, from either branch or from any other detector."""
 
-import numpy as np
+import itertools
+from collections.abc import Sequence
+from typing import cast
 
-from eventface.compute.boxes import NO_BOXES, iou
-from eventface.core.results import Face
-from eventface.detection.detector import Finder
-from eventface.detection.follower import Follower, follower_transform
-from eventface.events.surface import Surface
-from eventface.tracking.roster import Roster
-from eventface.tracking.track import NEUTRAL, STILL_A_FACE, SURE, Track
-
-# Periods are times, not windows, so that short windows cost little and change little.
-NEW_LOOK_US, LOOK_US, SURE_LOOK_US = 20_000, 40_000, 80_000
-SCAN_US = 20_000
-# A track is left where it is until its box has had this many events.
-FEWEST_EVENTS = 10
-VOUCHED_IOU = 0.5
+from eventface.compute.boxes import HEAD_MARGIN
+from eventface.core.detections import Detection, Detections
+from eventface.core.events import Size
+from eventface.core.settings import TrackerSettings
+from eventface.tracking.appearance import Appearance
+from eventface.tracking.assignment import assign
+from eventface.tracking.track import CONFIRMED, LOST, OCCLUDED, TENTATIVE, Track
 
 
 class Tracker:
-    def __init__(self, finder: Finder, min_face: float, min_score: float) -> None:
-        self._finder, self._min_score = finder, min_score
-        self._transform = follower_transform()
-        self._roster = Roster(min_face)
-        self._t_us = self._scanned_us = self._clock_starts = 0
+    """For each moment: `predict`, `update` with each kind of detections, and `review`."""
 
-    def step(self, surface: Surface, *, may_scan: bool = True) -> None:
-        roster, t_us = self._roster, surface.closed_us
-        if self._clock_starts != surface.clock_starts:
-            self._clock_starts = surface.clock_starts
-            roster.tracks, self._scanned_us = [], t_us - SCAN_US
-        self._t_us = t_us
-        self.follow(surface)
-        if may_scan and t_us - self._scanned_us >= SCAN_US:
-            self._scanned_us = t_us
-            self.scan(surface)
-        if roster.tracks:
-            roster.prune(surface.size, t_us)
-        for track in roster.tracks:
-            if track.confirmed and not track.follower:
-                track.follower = Follower(self._transform, surface.fading, track.box)
+    def __init__(self, size: Size, settings: TrackerSettings) -> None:
+        self.size, self._settings = size, settings
+        self.tracks: list[Track] = []
+        self.t_us = 0
+        self._ids = itertools.count(1)
 
-    def faces(self) -> tuple[Face, ...]:
-        faces = [
-            self._roster.face(track, track.box, score)
-            for track in self._roster.tracks
-            if (score := track.score) >= self._min_score
+    def reset(self) -> None:
+        """The stream has broken off, and whoever stands in the same place next is someone else."""
+        self.tracks = []
+
+    def predict(self, t_us: int, elapsed_us: int, events_per_pixel: Sequence[float]) -> None:
+        """Let time pass, with so many events on each track: infinity where they are not known."""
+        self.t_us = t_us
+        for track, events in zip(self.tracks, events_per_pixel, strict=True):
+            track.predict(t_us, elapsed_us, events)
+
+    def update(self, detections: Detections, t_us: int) -> None:
+        """Take in the detections of `t_us`, which may lie before or after the prediction's time."""
+        if detections.kind == "kcf":
+            followed = cast(Sequence[Track], detections.sought)
+            for track, detection in zip(followed, detections.found, strict=True):
+                track.motion.follow(detection)
+        elif detections.found or detections.sought:
+            self._associate(detections, t_us)
+
+    def review(self) -> None:
+        """Move each track to the state that its evidence and its neighbours call for."""
+        enough = self._settings.confirming_evidence
+        if proven := [t for t in self.tracks if t.state is TENTATIVE and t.evidence >= enough]:
+            self._confirm(proven)
+        in_view = [track for track in self.tracks if track.state is CONFIRMED]
+        for track in self.tracks:
+            if track.state is not TENTATIVE:
+                others = [t for t in in_view if t is not track and _touch(t, track)]
+                self._update_state(track, others)
+        self.tracks = [track for track in self.tracks if self._survives(track)]
+
+    def identify(self, track: Track) -> int:
+        """A track gets its id when it is first reported, so that ids have no gaps."""
+        track.track_id = track.track_id or next(self._ids)
+        return track.track_id
+
+    def _associate(self, detections: Detections, t_us: int) -> None:
+        (kind, found, sought), tracks, settings = detections, self.tracks, self._settings
+        gains = [[track.gain(detection, t_us) for detection in found] for track in tracks]
+        matches = assign(gains, lambda i, j: self._preference(tracks[i], Appearance(found[j])))
+        for row, track in enumerate(tracks):
+            match: Detection | None = found[matches[row]] if row in matches else None
+            if match and (track in sought or match.log_odds > track.threshold):
+                track.observe(match, t_us)
+            elif track in sought:
+                track.miss(kind)
+        tracks += [
+            Track(detection, self.t_us, settings)
+            for column, detection in enumerate(found)
+            if detection.log_odds > settings.keep_threshold and column not in matches.values()
         ]
-        return tuple(sorted(faces))
 
-    def assume_activity(self, events_per_pixel: float) -> None:
-        """Have every track looked at again, as after so many events on it."""
-        for track in self._roster.tracks:
-            track.feel(events_per_pixel, 0)
+    def _confirm(self, proven: list[Track]) -> None:
+        """A newcomer near a missing track is that face come back, and goes on under its id."""
+        missing = [track for track in self.tracks if track.is_missing]
+        most = 2 * self._settings.confirming_evidence
+        gains = [
+            [most - old.motion.distance(new.box, self.t_us, old.state) for old in missing]
+            for new in proven
+        ]
+        matches = assign(gains, lambda i, j: self._preference(missing[j], proven[i].appearance))
+        for row, column in matches.items():
+            proven[row].track_id = self.identify(missing[column])
+            self.tracks.remove(missing[column])
+        for track in proven:
+            track.state = CONFIRMED
 
-    def follow(self, surface: Surface) -> None:
-        due = []
-        for track in self._roster.tracks:
-            x, y, w, h = track.box.tolist()
-            track.feel(surface.activity_in(x, y, w, h), surface.window_us)
-            if track.fresh_activity * w * h < FEWEST_EVENTS:
-                continue
-            if track.follower:
-                track.follower.follow(surface.fading, track.box, track.fresh_activity)
-            if self._t_us - track.looked_us >= _look_period_us(track):
-                due.append(track)
-        if due:
-            judged = self._finder.check(surface, np.array([track.box for track in due]))
-            for track, log_odds, box in zip(due, *judged, strict=True):
-                track.observe(float(log_odds), box, self._t_us)
-                if track.follower:
-                    track.follower.learn(surface.fading, track.box, track.news)
-
-    def scan(self, surface: Surface) -> None:
-        known = [t.box for t in self._roster.tracks if t.confirmed and t.log_odds > NEUTRAL]
-        self._roster.adopt(
-            self._finder.search(surface, np.array(known) if known else NO_BOXES), self._t_us
+    def _preference(self, track: Track, appearance: Appearance) -> float:
+        """Appearance decides only between rivals: a face coming into view looks unlike itself."""
+        return self._settings.appearance_weight * (
+            1 + (track.appearance.similarity(appearance) or 0)
         )
 
-    def vouch(self, box: np.ndarray) -> None:
-        """Another witness has just seen a face here, so a track on it is not given up."""
-        for track in self._roster.tracks:
-            if track.was_confirmed and iou(track.box, box) >= VOUCHED_IOU:
-                track.reassure(self._t_us)
-                track.confirmed = True
+    def _update_state(self, track: Track, neighbours: list[Track]) -> None:
+        kalman, (width, height) = track.motion.filter, self.size
+        if not (0 <= kalman.x <= width and 0 <= kalman.y <= height):  # It waits where it went out.
+            kalman.x, kalman.y = min(max(kalman.x, 0), width), min(max(kalman.y, 0), height)
+            kalman.vx = kalman.vy = track.evidence = 0.0
+        track.is_overlapped = bool(neighbours)
+        if (
+            track.is_missing
+            and track.log_odds < track.threshold
+            and any(t.unseen_us < track.unseen_us for t in neighbours)
+        ):
+            track.evidence = 0.0  # It is behind that one.
+        if track.evidence >= self._settings.confirming_evidence:
+            track.state = CONFIRMED
+        elif track.state is not CONFIRMED or track.evidence <= 0:
+            if track.state is CONFIRMED and neighbours:
+                track.motion.coast(track.unseen_us)
+            elif track.state is OCCLUDED and not neighbours:
+                track.unseen_us = 0
+            track.state = OCCLUDED if neighbours else LOST
+
+    def _survives(self, track: Track) -> bool:
+        settings = self._settings
+        if track.state is TENTATIVE:
+            is_refuted = track.evidence <= -settings.confirming_evidence
+            return not is_refuted and track.unseen_us < settings.recent_us
+        return track.state is not LOST or track.unseen_us < settings.lost_us
 
 
-def _look_period_us(track: Track) -> int:
-    """A promising newcomer is looked at often, to confirm it soon."""
-    if track.confirmed and track.log_odds >= SURE:
-        return SURE_LOOK_US
-    return NEW_LOOK_US if not track.was_confirmed and track.log_odds > STILL_A_FACE else LOOK_US
+def _touch(first: Track, second: Track) -> bool:
+    a, b, reach = first.motion.filter, second.motion.filter, (1 + HEAD_MARGIN) / 2
+    return abs(a.x - b.x) < (a.w + b.w) * reach and abs(a.y - b.y) < (a.h + b.h) * reach

@@ -1,28 +1,25 @@
 """Training the frame branch's backbone, on the last pictures of the same staged scenes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from eventface.compute.boxes import candidates_of
-from eventface.compute.layers import Layer, transpose_filters, transposed_convolution
-from eventface.compute.network import Trace, forward, unpool
+from eventface.compute.model_file import USUAL_CALIBRATION
+from eventface.compute.network import Network
 from eventface.compute.simd import LANES
 from eventface.core.images import Pyramid
 from eventface.frames import search
 from eventface.frames.backbone import (
-    FINDER_FORM,
-    FINDER_GEOMETRY,
+    DETECTOR_ARCHITECTURE,
+    DETECTOR_FILTER_SIDES,
     Backbone,
-    Metadata,
-    assemble,
     local_contrast,
 )
 from eventface.simulation.sensor import DISPLAY_GAMMA
 from eventface.training import joint, mining
-from eventface.training.gradients import weight_gradient
 from eventface.training.library import Library
 from eventface.training.scenes import stage_scene
 from eventface.training.snapshots import sort_faces
@@ -32,7 +29,7 @@ from eventface.training.workers import Workers
 FILTERS = (16, 48, 64, 96, LANES)
 ROUNDS = 4
 PROPOSALS_PER_LEVEL, RANDOM_CANDIDATES = 3, 8
-MINED_LOG_ODDS = -5.0 - search.CAUTION
+MINED_LOG_ODDS = USUAL_CALIBRATION["frames"](-5.0)
 
 
 @dataclass(frozen=True)
@@ -46,45 +43,20 @@ class Picture:
         return self.image.shape
 
 
-class BackboneNetwork:
+class BackboneLearner:
     """A backbone as JointFit trains it."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        kind, patch, sides = FINDER_FORM
-        layers = joint.random_layers(
-            1, [(*shape, 1) for shape in zip(sides, FILTERS, strict=True)], rng
-        )
-        metadata = Metadata(
-            format_version=1, input=kind, patch=patch, finds_faces=True, stages=FINDER_GEOMETRY
-        )
-        self.backbone = assemble(metadata, [(layer.weights, layer.bias) for layer in layers])
-        self.layers: Sequence[Layer] = [stage.layer for stage in self.backbone.stages]
+        shapes = [(*shape, 1) for shape in zip(DETECTOR_FILTER_SIDES, FILTERS, strict=True)]
+        layers = zip(joint.random_layers(1, shapes, rng), DETECTOR_ARCHITECTURE.layers, strict=True)
+        self.network = Network([layer._replace(**shape.model_dump()) for layer, shape in layers])
+        self.backbone = Backbone(DETECTOR_ARCHITECTURE, self.network, USUAL_CALIBRATION["frames"])
 
     def patch(self, picture: Picture, candidate: np.ndarray, mirrored: bool) -> np.ndarray:
-        side, (x, y, size) = FINDER_FORM[1], candidate
+        side, (x, y, size) = DETECTOR_ARCHITECTURE.patch, candidate
         grey = Pyramid(picture.image).around(x, y, size / search.FIELD_FACE, side)
         inner = slice((side - search.FIELD) // 2, (side + search.FIELD) // 2)
         return local_contrast(grey)[inner, inner][:, :: -1 if mirrored else 1]
-
-    def forward(self, batch: np.ndarray) -> tuple[np.ndarray, list[Trace]]:
-        traces = forward(self.backbone.stages, batch, linear_end=True)
-        return traces[-1].activations, traces
-
-    def backward(self, traces: list[Trace], errors: np.ndarray) -> list[np.ndarray]:
-        gradients, signal = [], errors.reshape(traces[-1].activations.shape)
-        for (layer, _, *pooling, _), trace in zip(
-            self.backbone.stages[::-1], traces[::-1], strict=True
-        ):
-            if trace.pooled:
-                signal = unpool(signal, trace.activations, *pooling)
-            side = len(layer.weights)
-            gradients.append(weight_gradient(trace.padded_input, signal, side, layer.stride))
-            if trace is not traces[0]:
-                signal = transposed_convolution(
-                    signal, transpose_filters(layer.weights), trace.padded_input, side, layer.stride
-                )
-                signal *= trace.padded_input > 0
-        return gradients[::-1]
 
 
 def photograph(library: Library, rng: np.random.Generator) -> list[Picture]:
@@ -98,7 +70,7 @@ def photograph(library: Library, rng: np.random.Generator) -> list[Picture]:
     if rng.random() < 0.3:
         grey = cv2.GaussianBlur(grey, (0, 0), rng.uniform(0.4, 1.5), sigmaY=rng.uniform(0.4, 1.5))
     grey += rng.standard_normal(grey.shape, np.float32) * log_uniform(rng, 0.3, 6)
-    return [Picture(grey.clip(0, 255).astype(np.uint8), *sort_faces(faces[:, :4], grey.shape))]
+    return [Picture(grey.clip(0, 255).astype(np.uint8), *sort_faces(faces, grey.shape))]
 
 
 def train_backbone(
@@ -109,8 +81,8 @@ def train_backbone(
     rng: np.random.Generator,
     checkpoint: Callable[[Backbone], None],
 ) -> Backbone:
-    network = BackboneNetwork(rng)
-    fit = joint.JointFit(network, steps, joint.LEARNING_RATE, workers)
+    learner = BackboneLearner(rng)
+    fit = joint.JointFit(learner, steps, joint.LEARNING_RATE, workers)
     pictures: list[Picture] = []
 
     def at_random(picture: Picture, rng: np.random.Generator) -> np.ndarray:
@@ -119,7 +91,7 @@ def train_backbone(
     def by_search(picture: Picture, rng: np.random.Generator) -> np.ndarray:
         pyramid, smallest = Pyramid(picture.image), rng.uniform(20, 30)
         found = [
-            search.search(network.backbone, pyramid, level, MINED_LOG_ODDS, PROPOSALS_PER_LEVEL)[1]
+            search.search(learner.backbone, pyramid, level, MINED_LOG_ODDS, PROPOSALS_PER_LEVEL)[1]
             for level in search.levels(picture.image.shape, smallest)
         ]
         return candidates_of(np.vstack(found))
@@ -132,5 +104,5 @@ def train_backbone(
         # The first round is short: it only has to get good enough to find its own mistakes.
         stop = steps * number**2 // ROUNDS**2
         for _ in fit.run_until(stop, pictures, at_random if number == 1 else by_search, rng):
-            checkpoint(network.backbone)
-    return network.backbone
+            checkpoint(learner.backbone)
+    return learner.backbone

@@ -11,6 +11,7 @@ from eventface.compute.layers import (
     transposed_convolution,
     window_offsets,
 )
+from eventface.compute.network import Trace, unpool
 from eventface.compute.product import add_product
 
 MOMENTUM = 0.92
@@ -20,16 +21,18 @@ _QUINTIC, _QUINTIC_STEPS = (3.4445, -4.7750, 2.0315), 5
 
 
 def backpropagate(
-    layers: Sequence[Layer], maps: Sequence[np.ndarray], output_gradient: np.ndarray
+    layers: Sequence[Layer], traces: Sequence[Trace], output_gradient: np.ndarray
 ) -> list[np.ndarray]:
     """For each layer, the gradient as [tap, filter], with that of the bias as a last row."""
-    gradients, upstream = [], output_gradient.reshape(maps[-1].shape)
-    for layer, below in zip(layers[::-1], maps[-2::-1], strict=True):
-        gradients.append(weight_gradient(below, upstream, len(layer.weights), layer.stride))
-        if below is not maps[0]:
-            upstream = transposed_convolution(
-                upstream, transpose_filters(layer.weights), below, len(layer.weights), layer.stride
-            )
+    gradients, upstream = [], output_gradient.reshape(traces[-1].activations.shape)
+    for layer, trace in zip(layers[::-1], traces[::-1], strict=True):
+        if trace.pooled:
+            upstream = unpool(upstream, trace.activations, layer.pool, layer.pool_stride)
+        below, side = trace.padded_input, len(layer.weights)
+        gradients.append(weight_gradient(below, upstream, side, layer.stride))
+        if trace is not traces[0]:
+            transposed = transpose_filters(layer.weights)
+            upstream = transposed_convolution(upstream, transposed, below, side, layer.stride)
             _gate(upstream, below)
     return gradients[::-1]
 

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from eventface.compute.jit import kernel, subkernel
+from eventface.formats.labels import LANDMARKS
 from eventface.training.library import PORTRAIT_FACE, Portrait
 
 # The last axis of a sprite: grey level, opacity, and how far each pixel follows a turn of the
@@ -29,9 +30,9 @@ class Puppet(NamedTuple):
 
 
 def make_puppet(portrait: Portrait, rng: np.random.Generator, *, cut_out: bool) -> Puppet:
-    _, _, w, h, *points = portrait.face
+    w, h = portrait.face[2:4]
     centre = portrait.face[:2] + portrait.face[2:4] / 2
-    landmarks = np.reshape(points, (5, 2))
+    landmarks = portrait.face[LANDMARKS].reshape(5, 2)
     # The middle of the skull lies away from where the nose points.
     turned = (landmarks[2, 0] - centre[0]) / w
     skull = centre - (0.35 * turned * w, 0.08 * h)

@@ -10,7 +10,8 @@ from scipy.special import expit
 
 from eventface.compute import simd
 from eventface.compute.boxes import boxes_of, candidates_of, iou
-from eventface.compute.layers import Layer, activations, decode_boxes, encode_boxes
+from eventface.compute.layers import Layer, decode_boxes, encode_boxes
+from eventface.compute.network import Network
 from eventface.compute.simd import LANES
 from eventface.detection.cascade import Cascade
 from eventface.training import mining
@@ -42,32 +43,22 @@ Proposer = Callable[[Any, np.random.Generator], np.ndarray]
 """Gives candidates in an example that might be taken for faces."""
 
 
-class Network(Protocol):
-    layers: Sequence[Layer]
+class Learner(Protocol):
+    """A network, and how it sees an example."""
+
+    network: Network
 
     def patch(self, example: Any, candidate: np.ndarray, mirrored: bool) -> np.ndarray: ...
-
-    def forward(self, batch: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The outputs, and what `backward` needs."""
-
-    def backward(self, state: Any, errors: np.ndarray) -> list[np.ndarray]: ...
 
 
 class EventStage:
     """Stage 2 or 3, as JointFit trains it."""
 
     def __init__(self, layers: Sequence[Layer], side: int, cascade: Cascade) -> None:
-        self.layers, self._side, self._propose = layers, side, mining.proposer(cascade)
+        self.network, self._side, self._propose = Network(layers), side, mining.proposer(cascade)
 
     def patch(self, snapshot: Snapshot, candidate: np.ndarray, mirrored: bool) -> np.ndarray:
         return snapshot.patch(candidate, self._side, mirrored)
-
-    def forward(self, batch: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        maps = activations(self.layers, batch)
-        return maps[-1], maps
-
-    def backward(self, maps: list[np.ndarray], errors: np.ndarray) -> list[np.ndarray]:
-        return backpropagate(self.layers, maps, errors)
 
     def propose(self, snapshot: Snapshot, rng: np.random.Generator) -> np.ndarray:
         return self._propose(snapshot.fading(), PROPOSALS, rng)
@@ -89,12 +80,12 @@ def random_layers(
 class JointFit:
     """Improves layers in place, over rounds that may each bring new snapshots."""
 
-    def __init__(self, network: Network, steps: int, rate: float, workers: Workers) -> None:
-        self._network, self._steps, self._rate, self._workers = network, steps, rate, workers
+    def __init__(self, learner: Learner, steps: int, rate: float, workers: Workers) -> None:
+        self._learner, self._steps, self._rate, self._workers = learner, steps, rate, workers
         self._done = 0
         self._velocities = [
             np.zeros((layer.weights[..., 0].size + 1, layer.bias.size), np.float32)
-            for layer in network.layers
+            for layer in learner.network.layers
         ]
 
     def run_until(
@@ -108,7 +99,7 @@ class JointFit:
         faces = _gather([snapshot.faces for snapshot in snapshots])
         background = _mine(snapshots, propose, self._workers, rng)
         scores = np.full(len(background.candidates), UNSEEN_SCORE)
-        run_shard = partial(_shard_gradients, self._network, snapshots, faces, background)
+        run_shard = partial(_shard_gradients, self._learner, snapshots, faces, background)
         while self._done < stop:
             odds = (scores + EASY_WEIGHT) / (scores + EASY_WEIGHT).sum()
             shape = (min(STEPS_PER_DRAW, stop - self._done), SHARDS, BACKGROUNDS)
@@ -127,7 +118,11 @@ class JointFit:
         rate = self._rate * min(self._done / WARM_UP_STEPS, 1, left / DECAY_SHARE)
         list(
             self._workers.pool.map(
-                optimiser_step, self._network.layers, gradients, self._velocities, repeat(rate)
+                optimiser_step,
+                self._learner.network.layers,
+                gradients,
+                self._velocities,
+                repeat(rate),
             )
         )
         self._workers.progress("Fitting layers", self._done, self._steps)
@@ -175,7 +170,7 @@ def _follow_false_alarms(
 
 
 def _shard_gradients(
-    network: Network,
+    learner: Learner,
     snapshots: Sequence[mining.Example],
     faces: _Candidates,
     background: _Candidates,
@@ -191,8 +186,9 @@ def _shard_gradients(
     owners = np.concatenate([faces.snapshot[picked], background.snapshot[chosen]])
     mirrored = rng.random(len(candidates)) < 0.5
     cuts = zip(owners, candidates, mirrored, strict=True)
-    maps, state = network.forward(np.array([network.patch(snapshots[i], *how) for i, *how in cuts]))
-    outputs = maps[:, 0, 0].copy()
+    batch = np.array([learner.patch(snapshots[i], *how) for i, *how in cuts])
+    traces = learner.network.trace(batch)
+    outputs = traces[-1].activations[:, 0, 0].copy()
     outputs[mirrored, 1] *= -1
     scores = expit(outputs[:, 0])
     pairs = zip(boxes_of(near), boxes_of(faces.candidates[picked]), strict=True)
@@ -206,4 +202,4 @@ def _shard_gradients(
     errors[:FACES, 1:5] = BOX_WEIGHT * np.clip(misses, -0.3, 0.3) * usable
     errors[mirrored, 1] *= -1
     boxes = decode_boxes(outputs[FACES:], candidates[FACES:])
-    return network.backward(state, errors), scores[FACES:], boxes
+    return backpropagate(learner.network.layers, traces, errors), scores[FACES:], boxes

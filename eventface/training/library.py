@@ -10,7 +10,7 @@ import numpy as np
 
 from eventface.core.progress import Progress, silent
 from eventface.datasets.items import Item, labelled_frames
-from eventface.formats.labels import no_faces, transform_faces
+from eventface.formats.labels import LANDMARKS, is_ignored, no_faces, transform_faces
 from eventface.formats.pictures import read_photo
 
 PORTRAIT_FACE = 72
@@ -131,12 +131,12 @@ def _load_clip(item: Item) -> Clip:
 def _add_portraits(library: Library, item: Item, image: np.ndarray, faces: np.ndarray) -> None:
     # A face that the frame cuts off would be continued by streaks.
     whole = (faces[:, :2] > 0).all(1) & (faces[:, :2] + faces[:, 2:4] < image.shape[::-1]).all(1)
-    for face in faces[whole & (faces[:, 3] >= PORTRAIT_FACE / 3)]:
+    for face in faces[whole & ~is_ignored(faces) & (faces[:, 3] >= PORTRAIT_FACE / 3)]:
         scaled, matrix = _resize(image, PORTRAIT_FACE / face[3])
         matrix[:, 2] = np.rint(PORTRAIT_CENTRE - (face[:2] + face[2:4] / 2) * matrix[0, 0])
         shift = np.column_stack([np.eye(2), matrix[:, 2]])
         crop = cv2.warpAffine(scaled, shift, PORTRAIT_SIZE, borderMode=cv2.BORDER_REPLICATE)
         placed = transform_faces(face[None], matrix)[0]
-        if np.isnan(placed).any():
-            placed[4:] = np.tile(placed[:2], 5) + np.tile(placed[2:4], 5) * USUAL_LANDMARKS
+        if np.isnan(placed[LANDMARKS]).any():
+            placed[LANDMARKS] = np.tile(placed[:2], 5) + np.tile(placed[2:4], 5) * USUAL_LANDMARKS
         library.portraits.add(Portrait(crop, placed, len(faces) == 1), item)

@@ -13,6 +13,7 @@ from eventface.core.settings import Settings
 from eventface.detection.paper import SIDE, PaperFilters, count_patches, peak_responses
 from eventface.evaluation.sequences import LabelledSequence
 from eventface.events.surface import Surface
+from eventface.formats.labels import is_ignored
 from eventface.training import mining
 from eventface.training.boost import distribution, vote
 from eventface.training.recordings import active_points, labelled_windows
@@ -35,7 +36,8 @@ def labelled_candidates(
     """For each labelled window: its leftmost face, an active candidate that is none, and a mask."""
     for surface, _, faces in labelled_windows(sequence, Settings().window_us, keep_counts=True):
         boxes = faces[:, :4].copy()
-        face = candidates_of(boxes[np.argsort(boxes[:, 0])[:1]])
+        clear = boxes[~is_ignored(faces)]
+        face = candidates_of(clear[np.argsort(clear[:, 0])[:1]])
         points = active_points(surface, BACKGROUND_TRIES, rng)
         size = face[0, 2] if len(face) else rng.uniform(*FACE_FREE_SIZES)
         others = np.column_stack([points, np.full(len(points), size)])

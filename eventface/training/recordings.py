@@ -9,7 +9,7 @@ from eventface.datasets.label_times import by_window
 from eventface.evaluation.sequences import LabelledSequence
 from eventface.events.counts import TILE
 from eventface.events.surface import Surface
-from eventface.formats.labels import no_faces
+from eventface.formats.labels import no_faces, transform_faces
 from eventface.training.snapshots import Snapshot
 
 # Surfaces closer in time than this are near copies.
@@ -56,13 +56,13 @@ def cut_snapshots(
             offered += 1
             slot = len(kept) if len(kept) < most else rng.integers(offered)
             if slot < most:
-                kept[slot : slot + 1] = [_crop(surface.planes, faces[:, :4], centre, side)]
+                kept[slot : slot + 1] = [_crop(surface.planes, faces, centre, side)]
     return kept
 
 
-def _crop(planes: np.ndarray, boxes: np.ndarray, centre: np.ndarray, side: float) -> Snapshot:
+def _crop(planes: np.ndarray, faces: np.ndarray, centre: np.ndarray, side: float) -> Snapshot:
     shape = np.array(planes.shape[1::-1])
     extent = np.minimum(int(max(side / TILE, 8)) * TILE, shape)
     left, top = np.clip(centre - extent / 2, 0, shape - extent).astype(int)
     part = np.ascontiguousarray(planes[top : top + extent[1], left : left + extent[0]])
-    return Snapshot.of(part, boxes - (left, top, 0, 0))
+    return Snapshot.of(part, transform_faces(faces, np.array([[1, 0, -left], [0, 1, -top]])))

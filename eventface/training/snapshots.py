@@ -13,6 +13,7 @@ from eventface.events.decay import CLIP, PLANES, UNSIGNED, FadingSurface, still
 from eventface.events.patches import FACE_SHARE, mirror, patches
 from eventface.events.regions import tile_span
 from eventface.events.surface import Surface
+from eventface.formats.labels import is_ignored
 from eventface.simulation.sensor import Sensor
 from eventface.training.library import Library
 from eventface.training.scenes import stage_scene
@@ -34,12 +35,14 @@ _LEVELS = np.arange(256, dtype=np.uint8).view(np.int8) / np.float32(127)
 _DECODED = _LEVELS * np.abs(_LEVELS) * np.float32(CLIP)
 
 
-def sort_faces(boxes: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes that lie well within a picture of this shape, and those that its edge cuts."""
+def sort_faces(faces: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes that lie well within a picture of this shape, and those cut off or ignored."""
+    boxes = faces[:, :4]
     low = np.maximum(boxes[:, :2], 0)
     high = np.maximum(np.minimum(boxes[:, :2] + boxes[:, 2:], shape[1::-1]), low)
     visible = (high - low).prod(1) / boxes[:, 2:].prod(1)
-    return boxes[visible >= LEAST_VISIBLE], boxes[(visible < LEAST_VISIBLE) & (visible >= GONE)]
+    is_clear = (visible >= LEAST_VISIBLE) & ~is_ignored(faces)
+    return boxes[is_clear], boxes[~is_clear & (visible >= GONE)]
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,13 @@ class Snapshot:
     """Boxes that count neither as faces nor as background."""
 
     @classmethod
-    def of(cls, planes: np.ndarray, boxes: np.ndarray, *, shrink: bool = True) -> Self:
-        faces, unclear = sort_faces(boxes, planes.shape)
+    def of(cls, planes: np.ndarray, labels: np.ndarray, *, shrink: bool = True) -> Self:
+        faces, unclear = sort_faces(labels, planes.shape)
         corners = np.hstack([faces[:, :2], faces[:, :2] + faces[:, 2:]]).clip(0).astype(int)
         events = np.array([planes[y0:y1, x0:x1, UNSIGNED].sum() for x0, y0, x1, y1 in corners])
         seen = events >= FEWEST_FACE_EVENTS
         faces, unclear = faces[seen], np.vstack([unclear, faces[~seen]])
-        if shrink and len(boxes) and boxes[:, 3].min() > LARGEST_STORED_FACE:
+        if shrink and len(labels) and labels[:, 3].min() > LARGEST_STORED_FACE:
             whole = np.pad(
                 planes, [*((0, -side % (2 * TILE)) for side in planes.shape[:2]), (0, 0)]
             )
@@ -132,6 +135,6 @@ def film_scene(library: Library, rng: np.random.Generator) -> list[Snapshot]:
         for _ in surface.advance(step * step_us):
             if step in looks and (faces := scene.faces[step]) is not None:
                 snapshots.append(
-                    Snapshot.of(surface.planes, faces[:, :4], shrink=rng.random() > WHOLE_SHARE)
+                    Snapshot.of(surface.planes, faces, shrink=rng.random() > WHOLE_SHARE)
                 )
     return snapshots

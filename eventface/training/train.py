@@ -10,6 +10,8 @@ from typing import cast
 import numpy as np
 
 from eventface.compute.layers import Layer
+from eventface.compute.model_file import Training, reading_model
+from eventface.core.bundled import DEFAULT_MODEL
 from eventface.core.errors import EventfaceError
 from eventface.core.progress import Progress, silent
 from eventface.core.settings import SensorSettings, Settings, TrainingSettings
@@ -21,10 +23,11 @@ from eventface.evaluation.sequences import in_memory, sequence_of_item
 from eventface.events.decay import PLANES
 from eventface.events.patches import PATCH, STAGE2_PATCH
 from eventface.formats.outputs import check_outputs, whole_file
-from eventface.frames.backbone import Backbone
+from eventface.frames.backbone import Backbone, load_backbone
 from eventface.training import joint, paper
-from eventface.training.backbone import train_backbone
+from eventface.training.backbone import photograph, train_backbone
 from eventface.training.boost import train_cascade
+from eventface.training.calibrate import FEWEST_OF_A_CLASS, calibrate, event_scorer, frame_scorer
 from eventface.training.library import Library, load_library
 from eventface.training.recordings import cut_snapshots
 from eventface.training.snapshots import Snapshot, film_scene
@@ -41,6 +44,7 @@ RECORDED_SHARE = 1 / 3
 # Going on from a model takes small steps, so that it keeps what it knows.
 FINE_TUNING_RATE = joint.LEARNING_RATE / 20
 MOST_VALIDATION_PHOTOS = 40
+CALIBRATION_SCENES = 4_000
 FEWEST_FACES = 10
 FILTERS = 32
 
@@ -53,27 +57,40 @@ def train(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Evaluation | None:
-    """Write a model, and return its evaluation on the files held out (None if there were too few).
+    """Train a model and write it. Until it is done, OUTPUT's `.checkpoint.npz` holds it so far.
 
-    Until it is done, OUTPUT's `.checkpoint.npz` holds the model so far.
+    Args:
+        data: Labelled recordings, videos and photos, or folders of them.
+        output: The .npz file to write.
+        settings: What to train, and for how long.
+        overwrite: Whether that file may exist already.
+        progress: Called with a stage's name, the steps done and their total.
+
+    Returns:
+        The evaluation on the files that were held out, or None if none was.
+
+    Example:
+        train("data", "mine.npz", TrainingSettings(start_from="default"))
     """
     settings, output = settings or TrainingSettings(), Path(output)
-    start = None
+    start: Model | Backbone | None = None
     if settings.start_from is not None:
-        start = load_model(None if settings.start_from == "default" else settings.start_from)
+        start = _load(DEFAULT_MODEL if settings.start_from == "default" else settings.start_from)
+    if isinstance(start, Backbone) and settings.preset != "calibration":
+        raise EventfaceError(f"{settings.start_from}: a backbone can only be calibrated")
     items = find_items(data)
     checkpoint = output.with_suffix(".checkpoint.npz")
     check_outputs([output, checkpoint], [item.path for item in items], overwrite=overwrite)
     if all(item.face_free for item in items):
         raise EventfaceError("the training data hold no labelled face")
     rng = np.random.default_rng(settings.seed)
-    learning, held_out = split_by_file(
-        items, settings.validation * (settings.preset != "frames"), rng
-    )
+    learning, held_out = split_by_file(items, settings.validation, rng)
 
     with start_workers(progress) as workers:
         model: Model | Backbone
-        if settings.preset == "frames":
+        if settings.preset == "calibration":
+            model, learning, held_out = start or load_model(), items, []
+        elif settings.preset == "frames":
             library = load_library(learning, progress)
             if not library.portraits or start:
                 raise EventfaceError(
@@ -81,10 +98,14 @@ def train(
                 )
             keep = partial(_save, path=checkpoint)
             model = train_backbone(library, *_effort(learning, settings), workers, rng, keep)
-        elif settings.preset == "paper":
-            model = _fit_paper(learning, start or load_model(), settings, workers, rng)
         else:
-            model = _fit_default(learning, start, settings, workers, rng, checkpoint)
+            assert not isinstance(start, Backbone)
+            if settings.preset == "paper":
+                model = _fit_paper(learning, start or load_model(), settings, workers, rng)
+            else:
+                model = _fit_default(learning, start, settings, workers, rng, checkpoint)
+        has_faces = not all(item.face_free for item in held_out)
+        model = _calibrated(model, held_out if has_faces else learning, settings, workers, rng)
     _save(model, output)
     checkpoint.unlink(missing_ok=True)
     if not held_out:
@@ -92,7 +113,47 @@ def train(
     photos = [item for item in held_out if item.kind == "photo"]
     chosen = [item for item in held_out if item.kind != "photo"]
     chosen += photos[:: math.ceil(len(photos) / MOST_VALIDATION_PHOTOS) or 1]
-    return evaluate_items(chosen, Settings(model=output), progress=progress)
+    if isinstance(model, Backbone):
+        chosen = [item for item in chosen if item.kind != "recording"]
+        trained = Settings(backbone=output, branch="frames")
+    else:
+        trained = Settings(model=output)
+    return evaluate_items(chosen, trained, progress=progress)
+
+
+def _load(path: Path) -> Model | Backbone:
+    with reading_model(path) as file:
+        branch = file.metadata.branch
+    return load_model(path) if branch == "events" else load_backbone(path)
+
+
+def _calibrated(
+    model: Model | Backbone,
+    items: Sequence[Item],
+    settings: TrainingSettings,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> Model | Backbone:
+    """Where the data are too few to tell, the model keeps the calibration that it has."""
+    calibration, scenes = None, min(_effort(items, settings)[0], CALIBRATION_SCENES)
+    if isinstance(model, Backbone):
+        library = load_library(items, workers.progress)
+        if model.calibration and library.portraits:
+            shot = workers.each(
+                "Staging scenes", lambda _, rng: photograph(library, rng), scenes, rng
+            )
+            pictures = [picture for part in shot for picture in part]
+            calibration = calibrate(frame_scorer(model), pictures, workers, rng)
+    elif not isinstance(model.stage3, PaperFilters):
+        library = load_library(items, workers.progress)
+        snapshots = _recorded(items, workers, rng) + _filmed(library, scenes, workers, rng)
+        calibration = calibrate(event_scorer(model), snapshots, workers, rng)
+    if calibration is None and settings.preset == "calibration":
+        raise EventfaceError(
+            "calibration needs a network that finds faces, and data in which it finds "
+            f"{FEWEST_OF_A_CLASS} faces and as many other things"
+        )
+    return replace(model, calibration=calibration) if calibration else model
 
 
 def _effort(items: Sequence[Item], settings: TrainingSettings) -> tuple[int, int]:
@@ -141,7 +202,7 @@ def _new_model(
         tuple(joint.random_layers(PLANES, shapes, rng))
         for shapes in (joint.STAGE2_SHAPES, joint.SHAPES)
     )
-    return Model(cascade, stage2, stage3, {})
+    return Model(cascade, stage2, stage3)
 
 
 def _fit_paper(
@@ -161,9 +222,8 @@ def _fit_paper(
 
     clips = workers.each("Cutting out count matrices", cut, len(moving), rng)
     learners = paper.fit_paper_filters(clips, settings.filters or paper.ROUNDS)
-    return Model(
-        start.cascade, start.stage2, learners, {"seed": settings.seed, "files": len(moving)}
-    )
+    record: Training = {"seed": settings.seed, "files": len(moving)}
+    return Model(start.cascade, start.stage2, learners, training=record)
 
 
 def split_by_file(
@@ -192,6 +252,13 @@ def _recorded(items: Sequence[Item], workers: Workers, rng: np.random.Generator)
     return [snapshot for part in parts for snapshot in part]
 
 
+def _filmed(
+    library: Library, scenes: int, workers: Workers, rng: np.random.Generator
+) -> list[Snapshot]:
+    filmed = workers.each("Filming scenes", lambda _, rng: film_scene(library, rng), scenes, rng)
+    return [snapshot for part in filmed for snapshot in part]
+
+
 def _with_scenes(
     recorded: list[Snapshot],
     library: Library,
@@ -199,8 +266,7 @@ def _with_scenes(
     workers: Workers,
     rng: np.random.Generator,
 ) -> list[Snapshot]:
-    filmed = workers.each("Filming scenes", lambda _, rng: film_scene(library, rng), scenes, rng)
-    simulated = [snapshot for part in filmed for snapshot in part]
+    simulated = _filmed(library, scenes, workers, rng)
     if sum(len(snapshot.faces) for snapshot in recorded + simulated) < FEWEST_FACES:
         raise EventfaceError(
             f"the training data gave fewer than {FEWEST_FACES} views of a face with events on it; "

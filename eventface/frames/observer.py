@@ -8,7 +8,7 @@ import numpy as np
 
 from eventface.compute.boxes import candidates_of
 from eventface.compute.fft import Transform
-from eventface.compute.network import Trace, deconvolve, forward
+from eventface.compute.network import Trace
 from eventface.core.images import Pyramid
 from eventface.frames import method, search
 from eventface.frames.backbone import Backbone
@@ -21,23 +21,25 @@ MAP_BLUR = 0.008
 # this share of the side: about half the height of the face in it.
 FOCUS_SIGMA = 0.22
 SAME_CORRELATION = 0.6
+APPEARANCE_LAYER = -2
 _HALVES = (np.s_[11:29, 18:46], np.s_[32:49, 20:44], np.s_[14:48, 18:32], np.s_[14:48, 32:46])
 
 
 @dataclass
-class Glimpse:
+class Observation:
     log_odds: float
     box: np.ndarray
+    appearance: np.ndarray
     middle: np.ndarray
     step: float
     patch: np.ndarray
     """As the finder saw it."""
     traces: list[Trace]
-    """Of the backbone, up to its last rectified stage."""
+    """Of the backbone, up to its last layer with a ReLU."""
     views: dict[int, method.View] = field(default_factory=dict)
 
 
-def partly_the_same(before: Glimpse, now: Glimpse) -> bool:
+def partly_the_same(before: Observation, now: Observation) -> bool:
     """Whether some half of the head looks as it did. A face that has left keeps none."""
     for rows, columns in _HALVES:
         template = before.patch[rows, columns]
@@ -52,51 +54,70 @@ class Observer:
 
     def __init__(self, finder: Backbone, backbone: Backbone, kind: method.MapKind) -> None:
         self._finder, self._backbone, self._kind = finder, backbone, kind
-        depth = backbone.stages[0].layer.weights.shape[2] if kind == "original" else 1
-        self._transform = Transform(depth, backbone.metadata.patch, backbone.metadata.patch)
-        side = backbone.metadata.patch
+        assert finder.calibration is not None
+        self._calibration, self._selectable = finder.calibration, backbone.selectable
+        depth = backbone.network.layers[0].weights.shape[2] if kind == "original" else 1
+        self._transform = Transform(depth, backbone.architecture.patch, backbone.architecture.patch)
+        side = backbone.architecture.patch
         squares = np.fft.fftfreq(side)[:, None] ** 2 + np.fft.rfftfreq(side) ** 2
         across = np.exp(-(np.linspace(-0.5, 0.5, side) ** 2) / (2 * FOCUS_SIGMA**2))
         self._focus = np.outer(across, across)[..., None]
         self._low_pass = np.exp(-2 * (np.pi * MAP_BLUR * side) ** 2 * squares).astype(np.float32)
 
-    def look(self, grey: Pyramid, colour: Pyramid, box: np.ndarray) -> Glimpse:
+    def observe(self, grey: Pyramid, colour: Pyramid, box: np.ndarray) -> Observation:
         candidate = candidates_of(box[None])[0]
-        side, step = self._finder.metadata.patch, candidate[2] / search.FIELD_FACE
+        side, step = self._finder.architecture.patch, candidate[2] / search.FIELD_FACE
         patch = self._finder.prepare(grey.around(candidate[0], candidate[1], step, side))
-        traces = forward(self._finder.stages, patch[None], linear_end=True)
+        traces = self._finder.network.trace(patch[None])
         left, top = candidate[:2] - step * side / 2
-        log_odds, found = search.blend_outputs(traces.pop().activations[0], left, top, step)
+        logit, found = search.blend_outputs(traces.pop().activations[0], left, top, step)
+        appearance = traces[APPEARANCE_LAYER].activations.ravel()
         if self._backbone is not self._finder:
-            step *= side / self._backbone.metadata.patch
-            square = colour.around(candidate[0], candidate[1], step, self._backbone.metadata.patch)
-            traces = forward(self._backbone.stages, self._backbone.prepare(square)[None])
-        return Glimpse(log_odds, found, candidate[:2], step, patch, traces)
+            step *= side / self._backbone.architecture.patch
+            square = colour.around(
+                candidate[0], candidate[1], step, self._backbone.architecture.patch
+            )
+            traces = self._backbone.network.trace(self._backbone.prepare(square)[None])
+        return Observation(
+            self._calibration(logit), found, appearance, candidate[:2], step, patch, traces
+        )
 
-    def steady(self, glimpses: Sequence[Glimpse]) -> np.ndarray:
+    def steady(self, observations: Sequence[Observation]) -> np.ndarray:
         """The boxes of one face over one window."""
-        candidates = self._backbone.candidates
-        activations = np.concatenate([glimpse.traces[-1].activations for glimpse in glimpses])
-        neuron = int(candidates[method.importance(activations[..., candidates]).argmax()])
+        neurons = self._selectable
+        activations = np.concatenate(
+            [observation.traces[-1].activations for observation in observations]
+        )
+        neuron = int(neurons[method.importance(activations[..., neurons]).argmax()])
         boxes = method.steady(
-            self._transform, [self._view(glimpse, neuron) for glimpse in glimpses]
+            self._transform, [self._view(observation, neuron) for observation in observations]
         )
         boxes = method.straighten(boxes)
         boxes[:, :2] -= boxes[:, 2:] / 2
         return boxes
 
-    def _view(self, glimpse: Glimpse, neuron: int) -> method.View:
-        if neuron not in glimpse.views:
+    def _view(self, observation: Observation, neuron: int) -> method.View:
+        if neuron not in observation.views:
             backbone = self._backbone
-            response = deconvolve(backbone.stages, backbone.transposed, glimpse.traces, neuron)[0]
+            response = backbone.network.deconvolve(observation.traces, neuron)[0]
             if backbone is not self._finder:
                 response *= self._focus
             response = np.ascontiguousarray(method.regularise(response, self._kind))
-            estimate, by_region = glimpse.box.copy(), not (backbone is self._finder and USE_OWN_BOX)
+            estimate, by_region = (
+                observation.box.copy(),
+                not (backbone is self._finder and USE_OWN_BOX),
+            )
             estimate[:2] += estimate[2:] / 2
-            if by_region and (region := method.three_sigma_region(response) * glimpse.step).any():
-                region[:2] += glimpse.middle - glimpse.step * backbone.metadata.patch / 2
+            if (
+                by_region
+                and (region := method.three_sigma_region(response) * observation.step).any()
+            ):
+                region[:2] += (
+                    observation.middle - observation.step * backbone.architecture.patch / 2
+                )
                 estimate = region
             spectrum = self._transform.forward(response) * self._low_pass
-            glimpse.views[neuron] = method.View(spectrum, glimpse.middle, glimpse.step, estimate)
-        return glimpse.views[neuron]
+            observation.views[neuron] = method.View(
+                spectrum, observation.middle, observation.step, estimate
+            )
+        return observation.views[neuron]

@@ -1,4 +1,4 @@
-"""The frame branch on a thread of its own, beside the event branch."""
+"""Frames turned into windows with detections, on a thread of their own beside the events."""
 
 import contextlib
 import logging
@@ -8,32 +8,45 @@ from collections.abc import Iterable, Iterator
 
 from eventface.core.damage import DamageLog
 from eventface.core.results import Frame, Result
-from eventface.pipeline.cropper import Cropper
+from eventface.core.settings import Settings
+from eventface.frames.detector import DetectedFrame, FrameDetector
+from eventface.pipeline.stages import Pipeline
+from eventface.pipeline.window import Window
 
-_WAITING_RESULTS, _WAITING_FRAMES = 16, 2
+_WAITING_WINDOWS, _WAITING_FRAMES = 16, 2
 _log = logging.getLogger("eventface")
 
 
-def crop_all(cropper: Cropper, frames: Iterable[Frame]) -> Iterator[Result]:
+def _as_windows(detected: list[DetectedFrame]) -> Iterator[Window]:
+    for frame, detections, is_cut in detected:
+        yield Window(frame.t_us, "frames", frame=frame, detections=detections, starts_afresh=is_cut)
+
+
+def frame_windows(detector: FrameDetector, frames: Iterable[Frame]) -> Iterator[Window]:
     """If reading fails, the frames read so far are given out first."""
     try:
         for frame in frames:
-            yield from cropper.update(frame)
+            yield from _as_windows(detector.update(frame))
     except Exception:
-        yield from cropper.flush()
+        yield from _as_windows(detector.flush())
         raise
-    yield from cropper.flush()
+    yield from _as_windows(detector.flush())
 
 
-def in_background(results: Iterable[Result]) -> Iterator[Result]:
-    """Every result, worked out a little ahead of its being asked for."""
-    ready: queue.Queue[Result | Exception | None] = queue.Queue(_WAITING_RESULTS)
+def track_frames(frames: Iterable[Frame], settings: Settings) -> Iterator[Result]:
+    """The whole pipeline for frames alone, which bring their own size."""
+    return Pipeline((1, 1), settings, None).run(frame_windows(FrameDetector(settings), frames))
+
+
+def in_background(windows: Iterable[Window]) -> Iterator[Window]:
+    """Every window, worked out a little ahead of its being asked for."""
+    ready: queue.Queue[Window | Exception | None] = queue.Queue(_WAITING_WINDOWS)
     abandoned = threading.Event()
 
     def work() -> None:
         try:
-            for result in results:
-                ready.put(result)
+            for window in windows:
+                ready.put(window)
                 if abandoned.is_set():
                     return
             ready.put(None)
@@ -43,7 +56,7 @@ def in_background(results: Iterable[Result]) -> Iterator[Result]:
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     try:
-        while isinstance(outcome := ready.get(), Result):
+        while isinstance(outcome := ready.get(), Window):
             yield outcome
         if outcome is not None:
             raise outcome
@@ -54,16 +67,16 @@ def in_background(results: Iterable[Result]) -> Iterator[Result]:
                 ready.get(timeout=0.01)
 
 
-class LiveCropper:
+class LiveFrames:
     """Never makes its caller wait. It drops a frame that finds it busy.
 
     A frame on which it fails is damage, and must not end the events or their recording.
     """
 
-    def __init__(self, cropper: Cropper, damage: DamageLog) -> None:
-        self._cropper, self._damage = cropper, damage
+    def __init__(self, detector: FrameDetector, damage: DamageLog) -> None:
+        self._detector, self._damage = detector, damage
         self._frames: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
-        self._results: queue.SimpleQueue[Result] = queue.SimpleQueue()
+        self._windows: queue.SimpleQueue[Window] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self._too_soon = self._broken = 0
 
@@ -80,9 +93,9 @@ class LiveCropper:
         else:
             self._too_soon += 1
 
-    def ready(self) -> Iterator[Result]:
-        while not self._results.empty():
-            yield self._results.get()
+    def ready(self) -> Iterator[Window]:
+        while not self._windows.empty():
+            yield self._windows.get()
 
     def finish(self) -> None:
         if self._thread is not None:
@@ -94,10 +107,9 @@ class LiveCropper:
         while True:
             frame = self._frames.get()
             try:
-                for result in (
-                    self._cropper.flush() if frame is None else self._cropper.update(frame)
-                ):
-                    self._results.put(result)
+                done = self._detector.flush() if frame is None else self._detector.update(frame)
+                for window in _as_windows(done):
+                    self._windows.put(window)
             except Exception as error:
                 if not self._broken:
                     _log.warning("the frame branch failed, and goes on: %r", error)

@@ -1,0 +1,70 @@
+"""What passes between the detectors and the tracker."""
+
+import enum
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+NO_BOXES = np.empty((0, 4))
+Box = tuple[float, float, float, float]
+"""x, y, w and h."""
+Kind = Literal["kcf", "events", "frames"]
+
+
+class TrackState(enum.Enum):
+    TENTATIVE = enum.auto()
+    """Seen, but not yet believed."""
+    CONFIRMED = enum.auto()
+    """In view. Only these score 0.5 or more."""
+    OCCLUDED = enum.auto()
+    """Behind a confirmed track, where it can wait for ever."""
+    LOST = enum.auto()
+    """Out of view for another reason. It keeps its id for a while."""
+
+
+class Target(Protocol):
+    """What a detector may know of a track."""
+
+    state: TrackState
+    is_overlapped: bool
+    """Whether its head touches another's."""
+    log_odds: float
+    """Of its last detection."""
+    unseen_us: int
+    """Since its last hit."""
+    unmeasured_us: int
+    unmeasured_events: float
+    """The time and the events per pixel since then."""
+
+    @property
+    def unfollowed_events(self) -> float:
+        """Per pixel, since it was last measured or followed."""
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether it has an id to keep, but no face just now."""
+
+    @property
+    def box(self) -> Box: ...
+
+
+class Detection(NamedTuple):
+    kind: Kind
+    box: Box
+    log_odds: float
+    """Calibrated: the log of how much likelier a face is to look like this than clutter is."""
+    appearance: np.ndarray | None = None
+    """Features that are more alike for one face than for two."""
+
+
+class Detections(NamedTuple):
+    """What one kind of detector found at one time, with no face twice."""
+
+    kind: Kind
+    found: Sequence[Detection] = ()
+    sought: Sequence[Target] = ()
+    """The tracks that were looked for, so that finding nothing counts against them.
+
+    Each KCF follows one track, so their detections are in the order of these.
+    """

@@ -1,0 +1,218 @@
+"""Frames in, steady detections out, fewer than L frames later. No I/O and no threads."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from eventface.compute.boxes import NMS_IOU, iou, iou_matrix
+from eventface.core.clock import is_jump
+from eventface.core.detections import Detection, Detections
+from eventface.core.images import Pyramid
+from eventface.core.orient import orient_picture
+from eventface.core.results import Frame
+from eventface.core.settings import Settings
+from eventface.formats.tones import eight_bit
+from eventface.frames import search
+from eventface.frames.backbone import load_backbone
+from eventface.frames.method import STRIDE, WINDOW
+from eventface.frames.observer import Observation, Observer, partly_the_same
+
+# For each level of the pyramid: it is searched once in so many frames, and on which of them. The
+# finest is half of all the work.
+SEARCH_TURNS = ((16, 0), (16, 8), (8, 4), (8, 2), (8, 6))
+HURRY = 4
+"""While a face is missing, the search takes this many turns a frame."""
+FACES_PER_LEVEL = 16
+LOWEST_LOG_ODDS = 1.5
+"""For what is not yet a known face. Unlike in events, it does not get clearer by waiting."""
+CENTRE_GAIN, SIZE_GAIN = 0.7, 0.35
+"""How far a square moves to the box found in it. The rest is mostly the network's noise."""
+SMALLEST_SHARE = 0.6
+"""Of `min_face`, as in the event branch."""
+CLEAR_FRAMES = 6
+"""A face that has been clear this often is known, and held while half of it looks as it did."""
+PATIENCE_US = 3_000_000
+"""How long it is held so, or looked for where it was."""
+THUMBNAIL = (32, 24)
+CUT_CORRELATION, CUT_DIFFERENCE = 0.6, 12
+"""Across a scene cut, thumbnails correlate less than this, and differ by this many grey levels."""
+
+
+class DetectedFrame(NamedTuple):
+    frame: Frame
+    """Upright, and in 8 bits."""
+    detections: Detections
+    is_cut: bool
+
+
+@dataclass(eq=False)
+class _Tube:
+    """The squares, frame after frame, whose response maps are correlated. It has no identity."""
+
+    box: np.ndarray
+    seen_us: int
+    last_seen: Observation | None = None
+    clear_frames: int = 0
+    is_proven: bool = False
+
+
+@dataclass
+class _Pending:
+    frame: Frame
+    is_cut: bool
+    observations: dict[_Tube, Observation]
+    sums: dict[_Tube, np.ndarray] = field(default_factory=dict)
+    """The weighted boxes from the windows that the frame is in, and last their weight."""
+
+
+class FrameDetector:
+    """It needs nothing from the tracker, so it can work ahead of it on a thread of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        backbone = load_backbone(settings.backbone)
+        self._finder = backbone if backbone.calibration else load_backbone()
+        self._observer = Observer(self._finder, backbone, settings.response_map)
+        self._tubes: list[_Tube] = []
+        self._pending: list[_Pending] = []
+        self._previous: tuple[Frame, np.ndarray] | None = None
+        self._turn = 0
+        self._hurry_until_us: int | None = None
+
+    def update(self, frame: Frame) -> list[DetectedFrame]:
+        frame = Frame(int(frame.t_us), orient_picture(eight_bit(frame.image), self._settings))
+        image = frame.image
+        grey = Pyramid(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+        thumbnail = grey.thumbnail(THUMBNAIL)
+        done = self.flush() if self._is_cut(frame, thumbnail) else []
+        self._pending.append(_Pending(frame, self._previous is None, self._observe(frame, grey)))
+        self._previous = (frame, thumbnail)
+        return done + (self._close_window(STRIDE) if len(self._pending) == WINDOW else [])
+
+    def flush(self) -> list[DetectedFrame]:
+        """End the shot: give out the frames that are waiting, and start afresh."""
+        done = self._close_window(len(self._pending))
+        self._tubes, self._previous, self._turn, self._hurry_until_us = [], None, 0, None
+        return done
+
+    def warm_up(self) -> None:
+        """Load or compile every kernel, which would otherwise hold the GIL in a live run."""
+        image = np.zeros((128, 128), np.uint8)
+        self.update(Frame(0, image))
+        self.flush()
+        pyramid, box = Pyramid(image), np.array([40.0, 40, 30, 40])
+        self._observer.steady([self._observer.observe(pyramid, pyramid, box) for _ in range(2)])
+        iou(box, box)
+
+    def _is_cut(self, frame: Frame, thumbnail: np.ndarray) -> bool:
+        if self._previous is None:
+            return False
+        before, earlier = self._previous
+        if frame.image.shape != before.image.shape or is_jump(frame.t_us - before.t_us):
+            return True
+        if cv2.norm(thumbnail, earlier, cv2.NORM_L1) < CUT_DIFFERENCE * thumbnail.size:
+            return False
+        return cv2.matchTemplate(thumbnail, earlier, cv2.TM_CCOEFF_NORMED).item() < CUT_CORRELATION
+
+    def _observe(self, frame: Frame, grey: Pyramid) -> dict[_Tube, Observation]:
+        """Look again where faces were, search for others, and keep one tube on each."""
+        colour, tracker, t_us = Pyramid(frame.image), self._settings.tracker, frame.t_us
+
+        seen = {tube: self._extend(tube, grey, colour, t_us) for tube in self._tubes}
+        known = [tube.box for tube in seen if seen[tube].log_odds > tracker.birth_threshold]
+        for log_odds, box in self._search(frame, grey, known):
+            tube = _Tube(box, t_us, clear_frames=int(log_odds > tracker.birth_threshold))
+            seen[tube] = tube.last_seen = self._observer.observe(grey, colour, box)
+            seen[tube].log_odds, seen[tube].box = log_odds, box
+        self._tubes = []
+        for tube in sorted(seen, key=lambda tube: -seen[tube].log_odds):
+            is_known = tube.clear_frames >= CLEAR_FRAMES
+            is_hit = seen[tube].log_odds >= (
+                tracker.keep_threshold if is_known else LOWEST_LOG_ODDS
+            )
+            is_awaited = is_known and t_us - tube.seen_us < PATIENCE_US
+            is_large = tube.box[3] >= SMALLEST_SHARE * self._settings.min_face
+            rival = next((kept for kept in self._tubes if iou(kept.box, tube.box) > NMS_IOU), None)
+            if rival:
+                rival.clear_frames = max(rival.clear_frames, tube.clear_frames)
+            elif is_large and (is_hit or is_awaited):
+                self._tubes.append(tube)
+            if is_known and (rival or not is_hit):
+                self._hurry_until_us = tube.seen_us + PATIENCE_US
+        return {tube: seen[tube] for tube in self._tubes}
+
+    def _extend(self, tube: _Tube, grey: Pyramid, colour: Pyramid, t_us: int) -> Observation:
+        tracker, seen = self._settings.tracker, self._observer.observe(grey, colour, tube.box)
+        if seen.log_odds > tracker.keep_threshold:
+            seen.box = _towards(tube.box, seen.box)
+            tube.box, tube.seen_us, tube.last_seen = seen.box, t_us, seen
+            tube.clear_frames += seen.log_odds > tracker.birth_threshold
+        elif (
+            tube.last_seen
+            and tube.clear_frames >= CLEAR_FRAMES
+            and t_us - tube.seen_us < PATIENCE_US
+            and partly_the_same(tube.last_seen, seen)
+        ):
+            seen.log_odds, seen.box = max(LOWEST_LOG_ODDS, tracker.keep_threshold), tube.box
+        return seen
+
+    def _search(
+        self, frame: Frame, grey: Pyramid, known: list[np.ndarray]
+    ) -> list[tuple[float, np.ndarray]]:
+        """The log-odds and boxes of other faces, on the levels whose turn it is."""
+        assert self._finder.calibration is not None
+        is_hurried = self._hurry_until_us is not None and frame.t_us < self._hurry_until_us
+        turns = range(self._turn, self._turn + (HURRY if is_hurried else 1))
+        self._turn, found = turns.stop, []
+        for number, level in enumerate(search.levels(frame.image.shape, self._settings.min_face)):
+            period, phase = SEARCH_TURNS[min(number, len(SEARCH_TURNS) - 1)]
+            if self._previous is None or any(turn % period == phase for turn in turns):
+                logits, boxes = search.search(
+                    self._finder, grey, level, LOWEST_LOG_ODDS, FACES_PER_LEVEL
+                )
+                overlaps = iou_matrix(boxes, np.reshape(known, (-1, 4))).max(1, initial=0)
+                for i in np.flatnonzero(overlaps < NMS_IOU):
+                    found.append((self._finder.calibration(float(logits[i])), boxes[i]))
+        return found
+
+    def _close_window(self, finished: int) -> list[DetectedFrame]:
+        window, lowest = self._pending, self._settings.tracker.keep_threshold
+        for tube in dict.fromkeys(tube for pending in window for tube in pending.observations):
+            frames = [p for p in window if tube in p.observations]
+            if not tube.is_proven:
+                self._look_ahead(tube, frames)
+            frames = [p for p in frames if p.observations[tube].log_odds >= lowest]
+            if tube.clear_frames and frames:
+                boxes = self._observer.steady([pending.observations[tube] for pending in frames])
+                for index, (pending, box) in enumerate(zip(frames, boxes, strict=True)):
+                    # A window knows its middle best, and this fades each into the next.
+                    weight = min(index, len(frames) - 1 - index) + 0.5
+                    pending.sums[tube] = pending.sums.get(tube, 0) + weight * np.append(box, 1)
+        self._pending = window[finished:]
+        return [_detected(pending) for pending in window[:finished]]
+
+    def _look_ahead(self, tube: _Tube, frames: list[_Pending]) -> None:
+        """The wait is put to use: a new face that a window proves is sure from its first frame."""
+        tracker, seen = self._settings.tracker, [pending.observations[tube] for pending in frames]
+        gaps_us = np.abs(np.diff([pending.frame.t_us for pending in frames], prepend=np.inf))
+        ratios = np.array([one.log_odds for one in seen]) - tracker.birth_threshold
+        evidence = float(np.cumsum(ratios * -np.expm1(-gaps_us / tracker.fresh_us)).max())
+        if evidence > tracker.confirming_evidence:
+            seen[0].log_odds, tube.is_proven = tracker.birth_threshold + evidence, True
+
+
+def _towards(box: np.ndarray, found: np.ndarray) -> np.ndarray:
+    growth = found[2:] - box[2:]
+    shift = (found[:2] - box[:2] + growth / 2) * CENTRE_GAIN
+    return box + np.hstack([shift - growth * SIZE_GAIN / 2, growth * SIZE_GAIN])
+
+
+def _detected(pending: _Pending) -> DetectedFrame:
+    found = []
+    for tube, seen in pending.observations.items():
+        sums = pending.sums.get(tube)
+        box = seen.box if sums is None else sums[:4] / sums[4]
+        found.append(Detection("frames", tuple(box.tolist()), seen.log_odds, seen.appearance))
+    return DetectedFrame(pending.frame, Detections("frames", found), pending.is_cut)
