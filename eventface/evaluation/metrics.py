@@ -153,7 +153,7 @@ def _split(
 def _coco_precision(
     timesteps: Sequence[tuple[Timestep, Sequence[int]]], *, only_50: bool = False
 ) -> np.ndarray:
-    """[IoU threshold, recall] precision for the listed faces of each look. Others are ignored."""
+    """[IoU threshold, recall] precision for the listed faces of each timestep, and no others."""
     truths, detections = [], []
     for image, (timestep, wanted) in enumerate(timesteps):
         for index, face in enumerate(timestep.truth):

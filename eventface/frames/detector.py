@@ -23,7 +23,7 @@ from eventface.frames.observer import Observation, Observer, partly_the_same
 # finest is half of all the work.
 SEARCH_TURNS = ((16, 0), (16, 8), (8, 4), (8, 2), (8, 6))
 HURRY = 4
-"""While a face is missing, the search takes this many turns a frame."""
+"""While a face is missing, its level of the pyramid is searched this many times as often."""
 FACES_PER_LEVEL = 16
 LOWEST_LOG_ODDS = 1.5
 """For what is not yet a known face. Unlike in events, it does not get clearer by waiting."""
@@ -79,7 +79,7 @@ class FrameDetector:
         self._pending: list[_Pending] = []
         self._previous: tuple[Frame, np.ndarray] | None = None
         self._turn = 0
-        self._hurry_until_us: int | None = None
+        self._missing: set[_Tube] = set()
 
     def update(self, frame: Frame) -> list[DetectedFrame]:
         frame = Frame(int(frame.t_us), orient_picture(eight_bit(frame.image), self._settings))
@@ -94,7 +94,7 @@ class FrameDetector:
     def flush(self) -> list[DetectedFrame]:
         """End the shot: give out the frames that are waiting, and start afresh."""
         done = self._close_window(len(self._pending))
-        self._tubes, self._previous, self._turn, self._hurry_until_us = [], None, 0, None
+        self._tubes, self._previous, self._turn, self._missing = [], None, 0, set()
         return done
 
     def warm_up(self) -> None:
@@ -135,12 +135,15 @@ class FrameDetector:
             is_awaited = is_known and t_us - tube.seen_us < PATIENCE_US
             is_large = tube.box[3] >= SMALLEST_SHARE * self._settings.min_face
             rival = next((kept for kept in self._tubes if iou(kept.box, tube.box) > NMS_IOU), None)
+            if is_known and (rival.clear_frames >= CLEAR_FRAMES if rival else not is_hit):
+                self._missing.add(tube)
+            else:
+                self._missing.discard(tube)
             if rival:
                 rival.clear_frames = max(rival.clear_frames, tube.clear_frames)
             elif is_large and (is_hit or is_awaited):
                 self._tubes.append(tube)
-            if is_known and (rival or not is_hit):
-                self._hurry_until_us = tube.seen_us + PATIENCE_US
+        self._missing = {tube for tube in self._missing if t_us - tube.seen_us < PATIENCE_US}
         return {tube: seen[tube] for tube in self._tubes}
 
     def _extend(self, tube: _Tube, grey: Pyramid, colour: Pyramid, t_us: int) -> Observation:
@@ -163,12 +166,12 @@ class FrameDetector:
     ) -> list[tuple[float, np.ndarray]]:
         """The log-odds and boxes of other faces, on the levels whose turn it is."""
         assert self._finder.calibration is not None
-        is_hurried = self._hurry_until_us is not None and frame.t_us < self._hurry_until_us
-        turns = range(self._turn, self._turn + (HURRY if is_hurried else 1))
-        self._turn, found = turns.stop, []
+        turn, self._turn, found = self._turn, self._turn + 1, []
         for number, level in enumerate(search.levels(frame.image.shape, self._settings.min_face)):
             period, phase = SEARCH_TURNS[min(number, len(SEARCH_TURNS) - 1)]
-            if self._previous is None or any(turn % period == phase for turn in turns):
+            if any(level.suits(tube.box[3]) for tube in self._missing):
+                period //= HURRY
+            if self._previous is None or turn % period == phase % period:
                 logits, boxes = search.search(
                     self._finder, grey, level, LOWEST_LOG_ODDS, FACES_PER_LEVEL
                 )

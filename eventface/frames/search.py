@@ -26,6 +26,9 @@ class Level(NamedTuple):
     step: float
     size: tuple[int, int]
 
+    def suits(self, face_height: float) -> bool:
+        return 1 / SCALE_STEP < face_height / (self.step * FIELD_FACE) < SCALE_STEP
+
 
 @functools.lru_cache(maxsize=8)
 def levels(shape: tuple[int, ...], min_face: float) -> list[Level]:
