@@ -21,6 +21,8 @@ CANDIDATES, FEWEST_CANDIDATES = 64, 4
 """How many stage 2 sees on a full budget, and in a sweep. It passes on one in eight, or one."""
 PASSING_LOGIT = -1.5
 """What a candidate needs of stage 2."""
+PROMISING_LOG_ODDS = 1.0
+"""What it needs of stage 3, to be verified again at its corrected box."""
 SMALLEST_SHARE = 0.6
 """Of `min_face`. Boxes are kept down to this, so that a face at the limit does not come and go."""
 # Measured: the time that each stage takes for a candidate, in cells scanned.
@@ -62,12 +64,14 @@ class CascadeDetector:
             self._schedule.charge(cells)
             found += candidates
         boxes = self._sift(surface, found, known) if found else NO_BOXES
-        for _ in range(2):  # What looks like a face is verified again, at its corrected box.
+        for _ in range(2):
             if not len(boxes):
                 return _NOTHING
             self._schedule.charge(_STAGE3_CELLS * len(boxes))
             verified = self._stage3(surface, candidates_of(boxes))
-            boxes = verified.boxes[verified.logits > 0]
+            boxes = verified.boxes[
+                verified.logits > self._calibration.logit_for(PROMISING_LOG_ODDS)
+            ]
         return Detections("events", self._distinct(verified))
 
     def _sift(self, surface: Surface, found: list[np.ndarray], known: np.ndarray) -> np.ndarray:
