@@ -21,8 +21,8 @@ CANDIDATES, FEWEST_CANDIDATES = 64, 4
 """How many stage 2 sees on a full budget, and in a sweep. It passes on one in eight, or one."""
 PASSING_LOGIT = -1.5
 """What a candidate needs of stage 2."""
-PROMISING_LOG_ODDS = 1.0
-"""What it needs of stage 3, to be verified again at its corrected box."""
+PROMISING_LOG_ODDS = 0.96
+"""What it needs of stage 3 to be verified again at its new box: a logit of 0, as shipped."""
 SMALLEST_SHARE = 0.6
 """Of `min_face`. Boxes are kept down to this, so that a face at the limit does not come and go."""
 # Measured: the time that each stage takes for a candidate, in cells scanned.
