@@ -36,15 +36,18 @@ class Track(Existence):
         settings = self._settings
         if self.state is TENTATIVE:
             return settings.birth_threshold
-        if self._has_been_clear:
+        if self._may_score_low:
             return settings.keep_threshold
         return (settings.birth_threshold + settings.keep_threshold) / 2
 
     @property
-    def _has_been_clear(self) -> bool:
-        """Whether one detection alone could have confirmed it. Clutter looks like itself too."""
-        settings = self._settings
-        return self._best_log_odds >= settings.birth_threshold + settings.confirming_evidence
+    def _may_score_low(self) -> bool:
+        """Whether it has once been beyond doubt, or is smeared by its speed. Clutter is neither."""
+        settings, kalman = self._settings, self.motion.filter
+        if self._best_log_odds >= settings.birth_threshold + settings.confirming_evidence:
+            return True
+        step = math.hypot(kalman.vx, kalman.vy) / kalman.h * settings.fresh_us / 1e6
+        return self.state is CONFIRMED and step > settings.association_radius
 
     @property
     def is_missing(self) -> bool:
@@ -85,7 +88,7 @@ class Track(Existence):
         if (is_weak or self.is_overlapped) and (likeness := self._likeness(detection)) is not None:
             if self.is_overlapped:
                 trust *= _sigmoid(likeness)
-            if is_weak and (likeness < 0 or self._has_been_clear):
+            if is_weak and (likeness < 0 or self._may_score_low):
                 log_odds = min(log_odds + likeness, settings.birth_threshold)
         # A face grows clearer as its events gather, and its first boxes may have been far off.
         if is_new or (detection.log_odds > self._best_log_odds and not self.is_overlapped):
