@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import intersection_over_minimum
 from eventface.core.events import Size
 from eventface.datasets.items import Item
 from eventface.formats.labels import FACE_VALUES, transform_faces
@@ -109,6 +108,11 @@ def cut_out(item: Item, height: float) -> Head:
     return heads
 
 
+def _intersection_over_minimum(a: np.ndarray, b: np.ndarray) -> float:
+    shared = np.minimum(a[:2] + a[2:], b[:2] + b[2:]) - np.maximum(a[:2], b[:2])
+    return shared.clip(0).prod() / min(a[2:].prod(), b[2:].prod())
+
+
 def _visible(faces: np.ndarray, size: Size) -> np.ndarray | None:
     shares = []
     for index, face in enumerate(faces[:, :4]):
@@ -116,8 +120,8 @@ def _visible(faces: np.ndarray, size: Size) -> np.ndarray | None:
             box + np.array([-0.25, -0.3, 0.5, 1.3]) * np.tile(box[2:], 2)
             for box in faces[index + 1 :, :4]
         ]
-        hidden = max((intersection_over_minimum(face, box) for box in in_front), default=0)
-        shares.append(min(intersection_over_minimum(face, np.array([0.0, 0, *size])), 1 - hidden))
+        hidden = max((_intersection_over_minimum(face, box) for box in in_front), default=0)
+        shares.append(min(_intersection_over_minimum(face, np.array([0.0, 0, *size])), 1 - hidden))
     if any(ABSENT <= share < PRESENT for share in shares):
         return None
     return faces[np.array(shares) >= PRESENT]

@@ -195,7 +195,6 @@ def test_boxes_survive_encoding(rng):
 def test_overlaps_and_suppression():
     found = np.array([[0, 0, 10, 10], [5, 0, 10, 10], [2, 2, 4, 4], [50, 50, 9, 9]], float)
     assert boxes.iou_matrix(found[:1], found)[0] == pytest.approx([1, 1 / 3, 0.16, 0])
-    assert boxes.intersection_over_minimum(found[0], found[2]) == 1
     scores = np.array([3.0, 4, 1, 2])
     assert boxes.non_max_suppression(found, scores, 0.0, 9, found[:0], 0.3).tolist() == [1, 3, 2]
     assert boxes.non_max_suppression(found, scores, 0.0, 2, found[:0], 0.3).tolist() == [1, 3]

@@ -10,6 +10,8 @@ HEAD_MARGIN = 0.25
 """What hair adds to a face, as a share of its size."""
 NMS_IOU = 0.4
 """Two boxes that overlap more than this are on one face."""
+SMALLEST_SHARE = 0.6
+"""Of `min_face`. Boxes are kept down to this, so that a face at the limit does not come and go."""
 
 
 @subkernel
@@ -22,7 +24,7 @@ def candidates_of(boxes: np.ndarray) -> np.ndarray:
     return candidates
 
 
-@kernel
+@subkernel
 def boxes_of(candidates: np.ndarray) -> np.ndarray:
     boxes = np.empty((len(candidates), 4))
     for i in range(len(candidates)):
@@ -33,22 +35,11 @@ def boxes_of(candidates: np.ndarray) -> np.ndarray:
 
 
 @subkernel
-def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
+def iou(a: np.ndarray, b: np.ndarray) -> float:
     w = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0])
     h = min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
-    return max(w, 0.0) * max(h, 0.0)
-
-
-@subkernel
-def iou(a: np.ndarray, b: np.ndarray) -> float:
-    shared = _shared_area(a, b)
+    shared = max(w, 0.0) * max(h, 0.0)
     return shared / (a[2] * a[3] + b[2] * b[3] - shared)
-
-
-@kernel
-def intersection_over_minimum(a: np.ndarray, b: np.ndarray) -> float:
-    """The share of the smaller box that lies inside the other."""
-    return _shared_area(a, b) / min(a[2] * a[3], b[2] * b[3])
 
 
 @kernel

@@ -60,7 +60,7 @@ def window_offsets(shape: tuple[int, ...], side: int, stride: int) -> tuple[np.n
     return corners, taps.reshape(-1)
 
 
-@kernel
+@subkernel
 def correlate_layer(
     maps: np.ndarray, weights: np.ndarray, bias: np.ndarray, stride: int, relu: bool
 ) -> np.ndarray:

@@ -16,6 +16,7 @@ from pydantic import Field, ValidationError
 
 from eventface.compute import simd
 from eventface.compute.calibration import Calibration
+from eventface.compute.embedding import DIMENSIONS, HIDDEN_LAYER, Embedding
 from eventface.compute.layers import Layer
 from eventface.compute.simd import LANES
 from eventface.core.errors import EventfaceError
@@ -95,9 +96,9 @@ class ModelFile:
             raise ValueError(f"{name} holds values that are out of range")
         return simd.aligned(array)
 
-    def layers(self, network: str) -> tuple[tuple[Layer, ...], int]:
-        """A network's layers, padded to whole vectors, and the side of its output for a patch."""
-        architecture, layers = self.metadata.networks[network], []
+    def layers(self, network: str) -> tuple[tuple[Layer, ...], list[tuple[int, int, int]]]:
+        """A network's layers, padded to whole vectors, and the shapes of their maps for a patch."""
+        architecture, layers, shapes = self.metadata.networks[network], [], []
         extent, channels, spare_inputs = architecture.patch, _CHANNELS[architecture.input], 0
         for index, geometry in enumerate(architecture.layers):
             weights, bias = f"{network}_weights_{index}", f"{network}_bias_{index}"
@@ -108,12 +109,20 @@ class ModelFile:
             biases = np.pad(self.floats(bias, width), (0, spare))
             layers.append(Layer(filters, biases, **geometry.model_dump()))
             extent = (extent + 2 * geometry.padding - side) // geometry.stride + 1
+            shapes.append((extent, extent, biases.size))
             if index < len(architecture.layers) - 1 and geometry.pool > 1:
                 extent = (extent - geometry.pool) // geometry.pool_stride + 1
             if extent < 1:
                 raise ValueError(f"a patch is too small for layer {index} of {network}")
             channels, spare_inputs = width, spare
-        return tuple(layers), extent
+        return tuple(layers), shapes
+
+    def embedding(self, shapes: Sequence[tuple[int, int, int]]) -> Embedding | None:
+        """For the network whose maps have these shapes, if the file holds one."""
+        if "embedding_weights" not in self.arrays:
+            return None
+        weights = self.floats("embedding_weights", *shapes[HIDDEN_LAYER:][0], DIMENSIONS)
+        return Embedding(weights, self.floats("embedding_bias", DIMENSIONS))
 
     def save(self, path: str | Path) -> None:
         record = np.frombuffer(self.metadata.model_dump_json().encode(), np.uint8)
@@ -121,8 +130,13 @@ class ModelFile:
             np.savez_compressed(file, metadata=record, allow_pickle=False, **self.arrays)
 
 
-def arrays_of(networks: Mapping[str, Sequence[Layer]]) -> dict[str, np.ndarray]:
+def arrays_of(
+    networks: Mapping[str, Sequence[Layer]], embedding: Embedding | None
+) -> dict[str, np.ndarray]:
     arrays = {}
+    if embedding:
+        arrays["embedding_weights"] = embedding.weights.astype(np.float16)
+        arrays["embedding_bias"] = embedding.bias
     for name, layers in networks.items():
         for index, layer in enumerate(layers):
             arrays[f"{name}_weights_{index}"] = layer.weights.astype(np.float16)

@@ -23,6 +23,14 @@ class TrackState(enum.Enum):
     """Out of view for another reason. It keeps its id for a while."""
 
 
+class Waiting(Protocol):
+    unseen_us: int
+    """Since a track's last hit."""
+    unmeasured_us: int
+    unmeasured_events: float
+    """The time and the events per pixel since the event branch last looked."""
+
+
 class Target(Protocol):
     """What a detector may know of a track."""
 
@@ -31,11 +39,9 @@ class Target(Protocol):
     """Whether its head touches another's."""
     log_odds: float
     """Of its last detection."""
-    unseen_us: int
-    """Since its last hit."""
-    unmeasured_us: int
-    unmeasured_events: float
-    """The time and the events per pixel since then."""
+
+    @property
+    def existence(self) -> Waiting: ...
 
     @property
     def unfollowed_events(self) -> float:
@@ -44,6 +50,10 @@ class Target(Protocol):
     @property
     def is_missing(self) -> bool:
         """Whether it has an id to keep, but no face just now."""
+
+    @property
+    def is_contested(self) -> bool:
+        """Whether another face may be taking its place."""
 
     @property
     def box(self) -> Box: ...
@@ -55,7 +65,7 @@ class Detection(NamedTuple):
     log_odds: float
     """Calibrated: the log of how much likelier a face is to look like this than clutter is."""
     appearance: np.ndarray | None = None
-    """Features that are more alike for one face than for two."""
+    """A unit vector, which is more alike for one face than for two."""
 
 
 class Detections(NamedTuple):

@@ -6,7 +6,15 @@ from typing import Protocol
 
 import numpy as np
 
-from eventface.compute.boxes import NMS_IOU, candidates_of, non_max_suppression
+from eventface.compute.boxes import (
+    NMS_IOU,
+    SMALLEST_SHARE,
+    boxes_of,
+    candidates_of,
+    iou,
+    non_max_suppression,
+)
+from eventface.compute.jit import kernel
 from eventface.core.detections import NO_BOXES, Detection, Detections, Target
 from eventface.core.events import Size
 from eventface.detection import schedule
@@ -23,8 +31,8 @@ PASSING_LOGIT = -1.5
 """What a candidate needs of stage 2."""
 PROMISING_LOG_ODDS = 0.96
 """What it needs of stage 3 to be verified again at its new box: a logit of 0, as shipped."""
-SMALLEST_SHARE = 0.6
-"""Of `min_face`. Boxes are kept down to this, so that a face at the limit does not come and go."""
+ALIGNED_IOU = 0.82
+"""A track's box that stage 3 moves further than this is verified again too."""
 # Measured: the time that each stage takes for a candidate, in cells scanned.
 _STAGE2_CELLS, _STAGE3_CELLS = 170, 1000
 _NOTHING = Detections("events")
@@ -43,8 +51,9 @@ class SurfaceDetector(Protocol):
 class CascadeDetector:
     def __init__(self, model: Model, size: Size, min_face: float) -> None:
         self._scanner, self._stage2 = Scanner(model.cascade), Verifier(model.stage2, STAGE2_PATCH)
-        self._stage3 = stage3_of(model)
+        self._stage3, self._embed = stage3_of(model), model.embedding
         self._calibration, self._min_face = model.calibration, min_face
+        self._promising_logit = model.calibration.logit_for(PROMISING_LOG_ODDS)
         self._schedule = schedule.Schedule(size, min_face)
         self._spread = max(math.hypot(*size) / math.hypot(*schedule.DAVIS346), 1)
 
@@ -52,7 +61,16 @@ class CascadeDetector:
         due = [target for target in targets if schedule.is_due(target)]
         if not due:
             return _NOTHING
-        verified = self._stage3(surface, candidates_of(np.array([target.box for target in due])))
+        boxes = np.array([target.box for target in due])
+        verified = self._stage3(surface, candidates_of(boxes))
+        again = _misaligned(
+            boxes, verified.boxes, verified.logits, self._promising_logit, ALIGNED_IOU
+        )
+        if len(again):
+            better = self._stage3(surface, candidates_of(verified.boxes[again]))
+            for known, revised in zip(verified, better, strict=True):
+                if known is not None:
+                    known[again] = revised
         return Detections("events", self._distinct(verified), due)
 
     def scan(self, surface: Surface, targets: Sequence[Target]) -> Detections:
@@ -69,9 +87,7 @@ class CascadeDetector:
                 return _NOTHING
             self._schedule.charge(_STAGE3_CELLS * len(boxes))
             verified = self._stage3(surface, candidates_of(boxes))
-            boxes = verified.boxes[
-                verified.logits > self._calibration.logit_for(PROMISING_LOG_ODDS)
-            ]
+            boxes = verified.boxes[verified.logits > self._promising_logit]
         return Detections("events", self._distinct(verified))
 
     def _sift(self, surface: Surface, found: list[np.ndarray], known: np.ndarray) -> np.ndarray:
@@ -87,17 +103,27 @@ class CascadeDetector:
 
     def _distinct(self, verified: Verified) -> list[Detection]:
         """Two candidates, or two tracks, may have been led to one face."""
-        logits, boxes, appearances = verified
+        logits, boxes, hidden_maps = verified
         return [
             Detection(
                 "events",
                 tuple(boxes[i].tolist()),
                 self._calibration(float(logits[i])),
-                None if appearances is None else appearances[i],
+                self._embed(hidden_maps[i]) if self._embed and hidden_maps is not None else None,
             )
             for i in non_max_suppression(boxes, logits, -np.inf, len(boxes), NO_BOXES, NMS_IOU)
             if boxes[i, 3] >= SMALLEST_SHARE * self._min_face
         ]
+
+
+@kernel
+def _misaligned(
+    before: np.ndarray, after: np.ndarray, logits: np.ndarray, lowest: float, aligned_iou: float
+) -> np.ndarray:
+    """The promising faces that lay too far off the middle of their patch to look as they should."""
+    old, new = boxes_of(candidates_of(before)), boxes_of(candidates_of(after))
+    overlaps = np.array([iou(old[i], new[i]) for i in range(len(old))])
+    return np.flatnonzero((logits > lowest) & (overlaps < aligned_iou))
 
 
 def stage3_of(model: Model) -> Verifier | PaperVerifier:

@@ -53,7 +53,7 @@ class Follower:
                 if target not in filters:
                     filters[target] = KernelFilter(self._transform, PEAK_SIGMA, REGULARISATION)
                     filters[target].learn(_patch(surface.fading, target.box), 1.0)
-                elif not target.unmeasured_us:
+                elif not target.existence.unmeasured_us:
                     filters[target].learn(_patch(surface.fading, target.box), LEARNING_RATE)
                 self._filters[target] = filters[target]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from eventface.compute.calibration import Calibration
+from eventface.compute.embedding import Embedding
 from eventface.compute.layers import Layer
 from eventface.compute.model_file import (
     USUAL_CALIBRATION,
@@ -31,6 +32,8 @@ class Model:
     calibration: Calibration = USUAL_CALIBRATION["events"]
     """Of stage 3."""
     training: Training = field(default_factory=dict)
+    embedding: Embedding | None = None
+    """Of stage 3. Without one, the tracker goes by motion alone."""
 
     def save(self, path: str | Path) -> None:
         arrays, networks = self.cascade._asdict(), {"stage2": self.stage2}
@@ -44,27 +47,32 @@ class Model:
             calibration=self.calibration,
             training=self.training,
         )
-        ModelFile(metadata, arrays | arrays_of(networks)).save(path)
+        ModelFile(metadata, arrays | arrays_of(networks, self.embedding)).save(path)
 
 
 def load_model(path: str | Path | None = None) -> Model:
     with reading_model(DEFAULT_MODEL if path is None else Path(path), "events") as file:
-        count, metadata = file.arrays["votes"].size, file.metadata
-        filters = file.floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
-        cascade = Cascade(filters, *(file.floats(name, count) for name in Cascade._fields[1:]))
-        stage3 = _stage(file, "stage3") if "stage3" in metadata.networks else _paper_filters(file)
-        if metadata.calibration is None:
-            raise KeyError("calibration")
-        return Model(
-            cascade, _stage(file, "stage2"), stage3, metadata.calibration, metadata.training
-        )
+        return model_of(file)
 
 
-def _stage(file: ModelFile, name: str) -> tuple[Layer, ...]:
-    architecture, (layers, extent) = file.metadata.networks[name], file.layers(name)
-    if (architecture.input, architecture.patch, extent) != ("surface", _PATCHES[name], 1):
+def model_of(file: ModelFile) -> Model:
+    count, metadata = file.arrays["votes"].size, file.metadata
+    filters = file.floats("filters", count, CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
+    cascade = Cascade(filters, *(file.floats(name, count) for name in Cascade._fields[1:]))
+    if metadata.calibration is None:
+        raise KeyError("calibration")
+    stage2, record = _stage(file, "stage2")[0], (metadata.calibration, metadata.training)
+    if "stage3" not in metadata.networks:
+        return Model(cascade, stage2, _paper_filters(file), *record)
+    stage3, shapes = _stage(file, "stage3")
+    return Model(cascade, stage2, stage3, *record, file.embedding(shapes))
+
+
+def _stage(file: ModelFile, name: str) -> tuple[tuple[Layer, ...], list[tuple[int, int, int]]]:
+    architecture, (layers, shapes) = file.metadata.networks[name], file.layers(name)
+    if (architecture.input, architecture.patch, shapes[-1][0]) != ("surface", _PATCHES[name], 1):
         raise ValueError(f"{name} does not reduce a patch of the surface to one position")
-    return layers
+    return layers, shapes
 
 
 def _paper_filters(file: ModelFile) -> PaperFilters:

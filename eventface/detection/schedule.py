@@ -41,20 +41,20 @@ ScanJob = tuple[list[float], np.ndarray]
 
 def has_moved(target: Target) -> bool:
     _, _, w, h = target.box
-    return target.unmeasured_events * w * h >= FEWEST_EVENTS
+    return target.existence.unmeasured_events * w * h >= FEWEST_EVENTS
 
 
 def is_due(target: Target) -> bool:
     """A track is verified often while that may change its state."""
     if target.state is TrackState.CONFIRMED:
-        period_us = SCAN_US if target.is_missing or target.is_overlapped else VERIFY_US
+        period_us = SCAN_US if target.is_missing or target.is_contested else VERIFY_US
     elif target.state is TrackState.TENTATIVE:
         period_us = SCAN_US if target.log_odds > 0 else VERIFY_US
-    elif target.unseen_us <= target.unmeasured_us:  # Its face is coming back.
+    elif target.existence.unseen_us <= target.existence.unmeasured_us:  # Its face is coming back.
         period_us = SCAN_US
     else:  # The longer it is hidden, the more it is left to the scan.
-        period_us = max(math.isqrt(SCAN_US * target.unseen_us), VERIFY_US)
-    return target.unmeasured_us >= period_us and has_moved(target)
+        period_us = max(math.isqrt(SCAN_US * target.existence.unseen_us), VERIFY_US)
+    return target.existence.unmeasured_us >= period_us and has_moved(target)
 
 
 def known_boxes(targets: Sequence[Target]) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Stages 2 and 3 of the cascade: small CNNs that give each candidate a logit and a better box."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from eventface.compute.calibration import Calibration
+from eventface.compute.embedding import HIDDEN_LAYER
 from eventface.compute.layers import Layer, decode_boxes
 from eventface.compute.network import Network
 from eventface.events.decay import FadingSurface
@@ -17,14 +17,10 @@ UNSURE = (2.0, 7.5)
 """Between these log-odds, stage 3 looks at the mirror image too, and takes the mean."""
 
 
-APPEARANCE_LAYER = -3
-"""Its maps still have a place for each feature, and so tell faces apart better than later ones."""
-
-
 class Verified(NamedTuple):
     logits: np.ndarray
     boxes: np.ndarray
-    appearances: np.ndarray | None = None
+    hidden_maps: np.ndarray | None = None
 
 
 class Verifier:
@@ -38,12 +34,8 @@ class Verifier:
         images = patches(fading, candidates, self._side, FACE_SHARE)
         traces = self._network.trace(images)
         outputs = self._revise(images, traces[-1].activations[:, 0, 0])
-        features = traces[max(APPEARANCE_LAYER, -len(traces))].activations
-        return Verified(
-            outputs[:, 0].astype(float),
-            decode_boxes(outputs, candidates),
-            features.reshape(len(features), math.prod(features.shape[1:])),
-        )
+        hidden_maps = traces[HIDDEN_LAYER:][0].activations
+        return Verified(outputs[:, 0].astype(float), decode_boxes(outputs, candidates), hidden_maps)
 
     def _revise(self, images: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return outputs

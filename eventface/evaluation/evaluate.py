@@ -11,6 +11,7 @@ from eventface.datasets.items import Item, Paths, find_items
 from eventface.evaluation.frame_sequences import frame_sequence, run_frames
 from eventface.evaluation.metrics import Metrics, measure
 from eventface.evaluation.sequences import SequenceResult, run_detector, sequence_of_item
+from eventface.frames.detector import FrameDetector
 from eventface.pipeline.detector import Detector
 
 UNKNOWN_ORIGIN = "of unknown origin"
@@ -83,10 +84,10 @@ def evaluate_items(
         raise UsageError("evaluation scores whole recordings, so it takes no start or end")
     # AP needs the unconfirmed tracks too. The threshold only filters, so nothing else changes.
     everything = settings.model_copy(update={"min_score": 0.0})
-    runs = []
+    runs, frame_detector = [], FrameDetector(everything) if settings.branch == "frames" else None
     for item in items:
-        if settings.branch == "frames":
-            runs.append(run_frames(frame_sequence(item, settings), everything))
+        if frame_detector:
+            runs.append(run_frames(frame_sequence(item, settings), everything, frame_detector))
         else:
             sequence = sequence_of_item(item, sensor or SensorSettings(), settings)
             runs.append(run_detector(sequence, Detector(sequence.size, everything)))

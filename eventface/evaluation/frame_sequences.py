@@ -18,6 +18,7 @@ from eventface.evaluation.sequences import (
 )
 from eventface.formats.labels import no_faces
 from eventface.formats.pictures import read_photo
+from eventface.frames.detector import FrameDetector
 from eventface.pipeline.frame_branch import track_frames
 from eventface.sources import open_source
 from eventface.sources.footage import PHOTO_PERIOD_US
@@ -51,8 +52,10 @@ def frame_sequence(item: Item, settings: Settings) -> LabelledSequence:
     return LabelledSequence(str(item.path), False, size, item.face_free, play, labels, damage)
 
 
-def run_frames(sequence: LabelledSequence, settings: Settings) -> SequenceResult:
-    results = list(track_frames(sequence.play(), settings))
+def run_frames(
+    sequence: LabelledSequence, settings: Settings, detector: FrameDetector | None = None
+) -> SequenceResult:
+    results = list(track_frames(sequence.play(), settings, detector))
     times_us = np.array([result.t_us for result in results])
     labels = dict.fromkeys(times_us.tolist(), no_faces()) if sequence.face_free else sequence.labels
     order, timesteps = np.argsort(times_us), []

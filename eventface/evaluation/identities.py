@@ -1,12 +1,13 @@
 """HOTA and IDF1, from motrics, and joined over sequences as TrackEval joins them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import motrics
 import numpy as np
 
-from eventface.evaluation.matching import people_in
+from eventface.evaluation.matching import Sighting
 from eventface.evaluation.sequences import BOX, MATCH_IOU, SCORE, TRACK_ID, SequenceResult, overlaps
 
 
@@ -15,8 +16,13 @@ class IdentityScores(NamedTuple):
     idf1: float
 
 
-def score_identities(runs: Sequence[SequenceResult], min_score: float) -> IdentityScores:
+def score_identities(
+    runs: Sequence[SequenceResult], seen: Sequence[Sighting], min_score: float
+) -> IdentityScores:
     """At least one of the sequences must have a labelled face."""
+    people = defaultdict(list)
+    for sighting in seen:
+        people[id(sighting.timestep)].append(sighting.person)
     matched = compared = 0
     hits, errors, associated = np.zeros((3, 1))
     for run in runs:
@@ -26,7 +32,7 @@ def score_identities(runs: Sequence[SequenceResult], min_score: float) -> Identi
             overlaps(step.truth[:, :4], rows[:, BOX]).tolist()
             for step, rows in zip(run.timesteps, shown, strict=True)
         ]
-        frames = (people_in(run), track_ids, similarity)
+        frames = ([people[id(step)] for step in run.timesteps], track_ids, similarity)
         identity = motrics.compute_identity_from_similarity(*frames, MATCH_IOU)
         matched += 2 * identity.idtp
         compared += 2 * identity.idtp + identity.idfp + identity.idfn

@@ -70,7 +70,7 @@ def match(timestep: Timestep, min_score: float) -> tuple[dict[int, np.ndarray], 
 def sightings(run: SequenceResult, min_score: float) -> list[Sighting]:
     paths: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
     seen = []
-    for timestep, people in zip(run.timesteps, people_in(run), strict=True):
+    for timestep, people in zip(run.timesteps, _people_in(run), strict=True):
         found, _ = match(timestep, min_score)
         for index, person in enumerate(people):
             paths[person].append((timestep.t_us, timestep.truth[index, :4]))
@@ -79,7 +79,7 @@ def sightings(run: SequenceResult, min_score: float) -> list[Sighting]:
     return seen
 
 
-def people_in(run: SequenceResult) -> list[list[int]]:
+def _people_in(run: SequenceResult) -> list[list[int]]:
     """The person behind each label of each timestep. Those without a name are linked by overlap."""
     unnamed: dict[int, tuple[int, np.ndarray]] = {}
     everyone, count = [], 0

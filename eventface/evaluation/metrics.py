@@ -98,7 +98,7 @@ def measure(runs: Sequence[SequenceResult], min_score: float) -> Metrics:
     wait_ms = float(np.median(waits_ms)) if waits_ms else np.inf
     false_tracks = sum(_count_tracks(run, min_score) for run in face_free)
     seconds = sum(run.seconds for run in face_free)
-    hota, idf1 = score_identities(with_faces, min_score) if seen else (None, None)
+    hota, idf1 = score_identities(with_faces, seen, min_score) if seen else (None, None)
     return Metrics(
         recordings=len(runs),
         faces=len(seen),

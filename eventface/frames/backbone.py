@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from eventface.compute.calibration import Calibration
+from eventface.compute.embedding import Embedding
 from eventface.compute.model_file import (
     Architecture,
     Geometry,
@@ -47,6 +48,7 @@ class Backbone:
     network: Network
     calibration: Calibration | None
     """Only a backbone that finds faces has one. Its last layer gives a logit and a box."""
+    embedding: Embedding | None = None
 
     @property
     def selectable(self) -> np.ndarray:
@@ -67,7 +69,8 @@ class Backbone:
     def save(self, path: Path) -> None:
         networks = {"backbone": self.architecture}
         metadata = Metadata(branch="frames", networks=networks, calibration=self.calibration)
-        ModelFile(metadata, arrays_of({"backbone": self.network.layers})).save(path)
+        arrays = arrays_of({"backbone": self.network.layers}, self.embedding)
+        ModelFile(metadata, arrays).save(path)
 
 
 def local_contrast(grey: np.ndarray) -> np.ndarray:
@@ -83,7 +86,7 @@ def load_backbone(name: str | Path = "default") -> Backbone:
     if path.suffix.lower() == ".safetensors":
         return _from_torch_names(path)
     with reading_model(path, "frames") as file:
-        return _from_file(file)
+        return backbone_of(file)
 
 
 def assemble(architecture: Architecture, arrays: list[tuple[np.ndarray, np.ndarray]]) -> Backbone:
@@ -94,19 +97,19 @@ def assemble(architecture: Architecture, arrays: list[tuple[np.ndarray, np.ndarr
         for name, array in zip(("weights", "bias"), layer, strict=True)
     }
     metadata = Metadata(branch="frames", networks={"backbone": architecture})
-    return _from_file(ModelFile(metadata, named))
+    return backbone_of(ModelFile(metadata, named))
 
 
-def _from_file(file: ModelFile) -> Backbone:
+def backbone_of(file: ModelFile) -> Backbone:
     architecture, calibration = file.metadata.networks["backbone"], file.metadata.calibration
     if architecture.input == "surface":
         raise ValueError("its input must be contrast or imagenet")
-    layers, finds_faces = file.layers("backbone")[0], calibration is not None
+    (layers, shapes), finds_faces = file.layers("backbone"), calibration is not None
     form = (architecture, [len(layer.weights) for layer in layers])
     if finds_faces and form != (DETECTOR_ARCHITECTURE, DETECTOR_FILTER_SIDES):
         raise ValueError("only the architecture that `eventface train` makes can find faces")
     network = Network(layers, linear_end=finds_faces, quantised=finds_faces)
-    return Backbone(architecture, network, calibration)
+    return Backbone(architecture, network, calibration, file.embedding(shapes))
 
 
 def _fetch_vgg16() -> Path:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import NMS_IOU, iou, iou_matrix
+from eventface.compute.boxes import NMS_IOU, SMALLEST_SHARE, iou, iou_matrix
+from eventface.compute.embedding import Embedding
 from eventface.core.clock import is_jump
 from eventface.core.detections import Detection, Detections
 from eventface.core.images import Pyramid
@@ -29,8 +30,6 @@ LOWEST_LOG_ODDS = 1.5
 """For what is not yet a known face. Unlike in events, it does not get clearer by waiting."""
 CENTRE_GAIN, SIZE_GAIN = 0.7, 0.35
 """How far a square moves to the box found in it. The rest is mostly the network's noise."""
-SMALLEST_SHARE = 0.6
-"""Of `min_face`, as in the event branch."""
 CLEAR_FRAMES = 6
 """A face that has been clear this often is known, and held while half of it looks as it did."""
 PATIENCE_US = 3_000_000
@@ -194,7 +193,7 @@ class FrameDetector:
                     weight = min(index, len(frames) - 1 - index) + 0.5
                     pending.sums[tube] = pending.sums.get(tube, 0) + weight * np.append(box, 1)
         self._pending = window[finished:]
-        return [_detected(pending) for pending in window[:finished]]
+        return [_detected(pending, self._finder.embedding) for pending in window[:finished]]
 
     def _look_ahead(self, tube: _Tube, frames: list[_Pending]) -> None:
         """The wait is put to use: a new face that a window proves is sure from its first frame."""
@@ -212,10 +211,11 @@ def _towards(box: np.ndarray, found: np.ndarray) -> np.ndarray:
     return box + np.hstack([shift - growth * SIZE_GAIN / 2, growth * SIZE_GAIN])
 
 
-def _detected(pending: _Pending) -> DetectedFrame:
+def _detected(pending: _Pending, embed: Embedding | None) -> DetectedFrame:
     found = []
     for tube, seen in pending.observations.items():
         sums = pending.sums.get(tube)
         box = seen.box if sums is None else sums[:4] / sums[4]
-        found.append(Detection("frames", tuple(box.tolist()), seen.log_odds, seen.appearance))
+        appearance = embed(seen.hidden_maps) if embed else None
+        found.append(Detection("frames", tuple(box.tolist()), seen.log_odds, appearance))
     return DetectedFrame(pending.frame, Detections("frames", found), pending.is_cut)

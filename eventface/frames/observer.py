@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from eventface.compute.boxes import candidates_of
+from eventface.compute.embedding import HIDDEN_LAYER
 from eventface.compute.fft import Transform
 from eventface.compute.network import Trace
 from eventface.core.images import Pyramid
@@ -21,7 +22,6 @@ MAP_BLUR = 0.008
 # this share of the side: about half the height of the face in it.
 FOCUS_SIGMA = 0.22
 SAME_CORRELATION = 0.6
-APPEARANCE_LAYER = -2
 _HALVES = (np.s_[11:29, 18:46], np.s_[32:49, 20:44], np.s_[14:48, 18:32], np.s_[14:48, 32:46])
 
 
@@ -29,7 +29,7 @@ _HALVES = (np.s_[11:29, 18:46], np.s_[32:49, 20:44], np.s_[14:48, 18:32], np.s_[
 class Observation:
     log_odds: float
     box: np.ndarray
-    appearance: np.ndarray
+    hidden_maps: np.ndarray
     middle: np.ndarray
     step: float
     patch: np.ndarray
@@ -70,8 +70,8 @@ class Observer:
         patch = self._finder.prepare(grey.around(candidate[0], candidate[1], step, side))
         traces = self._finder.network.trace(patch[None])
         left, top = candidate[:2] - step * side / 2
+        hidden_maps = traces[HIDDEN_LAYER].activations[0]
         logit, found = search.blend_outputs(traces.pop().activations[0], left, top, step)
-        appearance = traces[APPEARANCE_LAYER].activations.ravel()
         if self._backbone is not self._finder:
             step *= side / self._backbone.architecture.patch
             square = colour.around(
@@ -79,7 +79,7 @@ class Observer:
             )
             traces = self._backbone.network.trace(self._backbone.prepare(square)[None])
         return Observation(
-            self._calibration(logit), found, appearance, candidate[:2], step, patch, traces
+            self._calibration(logit), found, hidden_maps, candidate[:2], step, patch, traces
         )
 
     def steady(self, observations: Sequence[Observation]) -> np.ndarray:

@@ -40,7 +40,6 @@ class EventBranch:
         )
         self.follower = Follower()
         self.detector = detector or CascadeDetector(model, upright, settings.min_face)
-        self.stages = (self.surface, self.follower, self.detector)
         self._clock_starts = 1
         self._lost_us = self._lost_until_us = 0
         self._lost_events = 0.0
@@ -65,7 +64,7 @@ class EventBranch:
     def _windows(self, ends_us: Iterable[int], may_scan: bool = True) -> Iterator[Window]:
         surface, began = self.surface, perf_counter()
         for t_us in ends_us:
-            window = Window(t_us, "events", may_scan=may_scan, last_event_us=surface.last_event_us)
+            window = Window(t_us, may_scan=may_scan, last_event_us=surface.last_event_us)
             window.is_reported = t_us % self._settings.window_us == 0 and not surface.is_catching_up
             window.starts_afresh = self._clock_starts != surface.clock_starts
             self._clock_starts = surface.clock_starts

@@ -19,7 +19,7 @@ _log = logging.getLogger("eventface")
 
 def _as_windows(detected: list[DetectedFrame]) -> Iterator[Window]:
     for frame, detections, is_cut in detected:
-        yield Window(frame.t_us, "frames", frame=frame, detections=detections, starts_afresh=is_cut)
+        yield Window(frame.t_us, frame=frame, detections=detections, starts_afresh=is_cut)
 
 
 def frame_windows(detector: FrameDetector, frames: Iterable[Frame]) -> Iterator[Window]:
@@ -33,9 +33,12 @@ def frame_windows(detector: FrameDetector, frames: Iterable[Frame]) -> Iterator[
     yield from _as_windows(detector.flush())
 
 
-def track_frames(frames: Iterable[Frame], settings: Settings) -> Iterator[Result]:
+def track_frames(
+    frames: Iterable[Frame], settings: Settings, detector: FrameDetector | None = None
+) -> Iterator[Result]:
     """The whole pipeline for frames alone, which bring their own size."""
-    return Pipeline((1, 1), settings, None).run(frame_windows(FrameDetector(settings), frames))
+    windows = frame_windows(detector or FrameDetector(settings), frames)
+    return Pipeline((1, 1), settings, None).run(windows)
 
 
 def in_background(windows: Iterable[Window]) -> Iterator[Window]:

@@ -11,10 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from eventface.core.bundled import DEMO_RECORDING
-from eventface.core.detections import Detection
 from eventface.core.events import Events
 from eventface.core.orient import on_sensor
 from eventface.core.results import Frame, Result, Samples, Statistics
@@ -29,7 +26,6 @@ from eventface.sources import open_source
 from eventface.sources.live.backlog import Backlog
 from eventface.sources.live.feed import FIRST_WAIT_S, Arrival, Feed, Gap, Signal
 from eventface.sources.live.stream_clock import StreamClock
-from eventface.tracking.appearance import Appearance
 
 if TYPE_CHECKING:
     from eventface.frames.detector import FrameDetector
@@ -47,8 +43,6 @@ def warm_up(settings: Settings, *, frames: bool) -> None:
     detector = Detector(source.size, Settings(model=settings.model), pictures=True)
     results = (result for events in source.packets() for result in detector.process(events))
     list(itertools.islice(results, _WARM_UP_WINDOWS))
-    appearance = Appearance(Detection("events", (0, 0, 1, 1), 0, np.zeros(2, np.float32)))
-    appearance.similarity(appearance)  # One clear face never needs it.
     if frames:
         from eventface.frames.detector import FrameDetector
 

@@ -50,9 +50,9 @@ class Pipeline:
         self._watched_us = range(0)
 
     def _detect_and_track_events(self, window: Window) -> None:
-        assert self._events is not None
-        tracker, t_us, began = self._tracker, window.t_us, perf_counter()
-        surface, follower, detector = self._events.stages
+        tracker, branch, t_us, began = self._tracker, self._events, window.t_us, perf_counter()
+        assert branch is not None
+        surface, follower, detector = branch.surface, branch.follower, branch.detector
         if window.starts_afresh and self._watched_us:  # Or the frames have met that break already.
             self.start_afresh()
         activity = [surface.activity_in(*t.box) + window.lost_events for t in tracker.tracks]

@@ -25,7 +25,6 @@ class Window:
     """A stretch of events, or the moment of a frame, and what each stage has made of it."""
 
     t_us: int
-    branch: Branch
     events: Events | None = None
     """Only if they were asked for, as gathering them takes time."""
     frame: Frame | None = None
@@ -44,3 +43,7 @@ class Window:
     surface_s: float = 0.0
     follow_s: float = 0.0
     scan_s: float = 0.0
+
+    @property
+    def branch(self) -> Branch:
+        return "events" if self.frame is None else "frames"

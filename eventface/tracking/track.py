@@ -1,21 +1,23 @@
-"""One face over time, and what a detection does to its motion, existence and appearance."""
+"""One face over time, and what a detection does to its motion, existence and identity."""
 
 import math
 
 from eventface.core.detections import Box, Detection, Kind, TrackState
 from eventface.core.results import CONFIRMED_SCORE
 from eventface.core.settings import TrackerSettings
-from eventface.tracking.appearance import Appearance
 from eventface.tracking.existence import Existence
+from eventface.tracking.identity import Identity
 from eventface.tracking.motion import Motion
 
 TENTATIVE, CONFIRMED, OCCLUDED, LOST = TrackState
 
 
-class Track(Existence):
+class Track:
     def __init__(self, first: Detection, t_us: int, settings: TrackerSettings) -> None:
-        super().__init__(settings)
-        self.motion, self.appearance = Motion(first, t_us, settings), Appearance(first)
+        self._settings, self.last_hit = settings, first
+        self.motion = Motion(first, t_us, settings)
+        self.existence, self.identity = Existence(settings), Identity(settings)
+        self.identity.learn(first, 1.0)
         self.state = TENTATIVE
         self.track_id: int | None = None
         self.is_overlapped = False
@@ -53,8 +55,12 @@ class Track(Existence):
     def is_missing(self) -> bool:
         """Whether it has an id to keep, but no face just now."""
         if self.state is CONFIRMED:
-            return self.log_odds < self.threshold and self.may_have_left
+            return self.log_odds < self.threshold and self.existence.may_have_left
         return self.state is not TENTATIVE
+
+    @property
+    def is_contested(self) -> bool:
+        return self.is_overlapped or self.identity.is_fresh(self.motion.t_us)
 
     @property
     def score(self) -> float:
@@ -67,7 +73,7 @@ class Track(Existence):
         return min(CONFIRMED_SCORE * belief, 0.499)  # Rounding must not confirm it.
 
     def predict(self, t_us: int, elapsed_us: int, events_per_pixel: float) -> None:
-        self.wait(elapsed_us, events_per_pixel)
+        self.existence.wait(elapsed_us, events_per_pixel)
         self.motion.predict(t_us, elapsed_us, events_per_pixel, self.state)
 
     def gain(self, detection: Detection, t_us: int) -> float:
@@ -78,14 +84,15 @@ class Track(Existence):
 
     def observe(self, detection: Detection, t_us: int) -> None:
         settings, log_odds, is_new = self._settings, detection.log_odds, self.state is TENTATIVE
-        waited_us = self.unframed_us if detection.kind == "frames" else self.unmeasured_us
+        existence, self.last_hit = self.existence, detection
+        waited_us = existence.unframed_us if detection.kind == "frames" else existence.unmeasured_us
         # A half-hidden face gives a poor box, and a faded one an old box.
         trust = _sigmoid(log_odds - settings.birth_threshold)
         if detection.kind == "events":
-            trust *= 1 - math.exp(-self.unseen_events / settings.fresh_events)
+            trust *= 1 - math.exp(-existence.unseen_events / settings.fresh_events)
         # A torso, or a blend of two heads, may score as a half-hidden face does.
         is_weak = log_odds < settings.birth_threshold and self.state in (CONFIRMED, LOST)
-        if (is_weak or self.is_overlapped) and (likeness := self._likeness(detection)) is not None:
+        if (likeness := self.identity.likeness(detection)) is not None:
             if self.is_overlapped:
                 trust *= _sigmoid(likeness)
             if is_weak and (likeness < 0 or self._may_score_low):
@@ -98,27 +105,26 @@ class Track(Existence):
             self.motion.locate(detection, t_us, trust)
         if is_new or (self.state is CONFIRMED and not self.is_overlapped):
             recency = 1 - math.exp(-waited_us / settings.recent_us)
-            self.appearance.learn(detection, 1.0 if is_new else trust * recency)
+            self.identity.learn(detection, 1.0 if is_new else trust * recency)
         self._measured(detection.kind, log_odds)
 
     def miss(self, kind: Kind) -> None:
         self._measured(kind, self.threshold - self._settings.confirming_evidence)
 
-    def _likeness(self, detection: Detection) -> float | None:
-        """The log-odds, by appearance, that it is this face."""
-        settings, similarity = self._settings, self.appearance.similarity(Appearance(detection))
-        if similarity is None:
-            return None
-        return settings.appearance_weight * (similarity - settings.same_appearance)
+    def give_way(self) -> None:
+        """To the stranger who has come in front of it. It went on from where it turned unclear."""
+        assert self.identity.doubted_us is not None
+        self.motion.coast(self.motion.t_us - self.identity.doubted_us)
+        self.state, self.existence.evidence = LOST, 0.0
 
     def _measured(self, kind: Kind, log_odds: float) -> None:
         if kind == "events":
             self.motion.mark_followed()
-        self._weigh(log_odds, self.take_weight(kind))
+        self._weigh(log_odds, self.existence.take_weight(kind))
 
     def _weigh(self, log_odds: float, weight: float) -> None:
         is_new = self.state is TENTATIVE
-        self.add_evidence(log_odds - self.threshold, weight, is_new=is_new)
+        self.existence.add_evidence(log_odds - self.threshold, weight, is_new=is_new)
         self._mean_log_odds += (1 if is_new else weight / 2) * (log_odds - self._mean_log_odds)
         self.log_odds = log_odds
 

@@ -8,9 +8,11 @@ from eventface.compute.boxes import HEAD_MARGIN
 from eventface.core.detections import Detection, Detections
 from eventface.core.events import Size
 from eventface.core.settings import TrackerSettings
-from eventface.tracking.appearance import Appearance
 from eventface.tracking.assignment import assign
 from eventface.tracking.track import CONFIRMED, LOST, OCCLUDED, TENTATIVE, Track
+
+_LAST_RESORT = 1e-3
+"""The gain of a match that is made only where there is no other."""
 
 
 class Tracker:
@@ -44,13 +46,14 @@ class Tracker:
     def review(self) -> None:
         """Move each track to the state that its evidence and its neighbours call for."""
         enough = self._settings.confirming_evidence
-        if proven := [t for t in self.tracks if t.state is TENTATIVE and t.evidence >= enough]:
+        if proven := [
+            t for t in self.tracks if t.state is TENTATIVE and t.existence.evidence >= enough
+        ]:
             self._confirm(proven)
-        in_view = [track for track in self.tracks if track.state is CONFIRMED]
-        for track in self.tracks:
-            if track.state is not TENTATIVE:
-                others = [t for t in in_view if t is not track and _touch(t, track)]
-                self._update_state(track, others)
+        known = [track for track in self.tracks if track.state is not TENTATIVE]
+        for track, neighbours in [(track, self._neighbours(track)) for track in known]:
+            self._update_state(track, neighbours)
+            track.identity.review(track.box, track.log_odds, self.size, self.t_us)
         self.tracks = [track for track in self.tracks if self._survives(track)]
 
     def identify(self, track: Track) -> int:
@@ -61,10 +64,14 @@ class Tracker:
     def _associate(self, detections: Detections, t_us: int) -> None:
         (kind, found, sought), tracks, settings = detections, self.tracks, self._settings
         gains = [[track.gain(detection, t_us) for detection in found] for track in tracks]
-        matches = assign(gains, lambda i, j: self._preference(tracks[i], Appearance(found[j])))
+        matches = assign(gains, lambda i, j: self._preference(tracks[i], found[j]))
         for row, track in enumerate(tracks):
             match: Detection | None = found[matches[row]] if row in matches else None
-            if match and (track in sought or match.log_odds > track.threshold):
+            if match and track.identity.is_refuted_by(match, self.size, self.t_us):
+                track.give_way()
+                del matches[row]
+            elif match and (track in sought or match.log_odds > track.threshold):
+                track.identity.accept(match, self.size, self.t_us)
                 track.observe(match, t_us)
             elif track in sought:
                 track.miss(kind)
@@ -77,51 +84,67 @@ class Tracker:
     def _confirm(self, proven: list[Track]) -> None:
         """A newcomer near a missing track is that face come back, and goes on under its id."""
         missing = [track for track in self.tracks if track.is_missing]
-        most = 2 * self._settings.confirming_evidence
-        gains = [
-            [most - old.motion.distance(new.box, self.t_us, old.state) for old in missing]
-            for new in proven
-        ]
-        matches = assign(gains, lambda i, j: self._preference(missing[j], proven[i].appearance))
+        gains = [[self._return_gain(old, new) for old in missing] for new in proven]
+        matches = assign(gains, lambda i, j: self._preference(missing[j], proven[i].last_hit))
         for row, column in matches.items():
-            proven[row].track_id = self.identify(missing[column])
-            self.tracks.remove(missing[column])
+            new, old = proven[row], missing[column]
+            new.track_id, new.identity = self.identify(old), old.identity
+            new.identity.hidden_by.clear()
+            self.tracks.remove(old)
         for track in proven:
             track.state = CONFIRMED
 
-    def _preference(self, track: Track, appearance: Appearance) -> float:
-        """Appearance decides only between rivals: a face coming into view looks unlike itself."""
-        return self._settings.appearance_weight * (
-            1 + (track.appearance.similarity(appearance) or 0)
-        )
+    def _return_gain(self, old: Track, new: Track) -> float:
+        """It comes back near where it is expected, or else from behind a head that hid it."""
+        if old.identity.is_refuted_by(new.last_hit, self.size, self.t_us):
+            return 0.0
+        distance = old.motion.distance(new.box, self.t_us, old.state)
+        gain = 2 * self._settings.confirming_evidence - distance
+        if any(t.identity in old.identity.hidden_by for t in self._neighbours(new)):
+            return max(gain, _LAST_RESORT)
+        return gain
+
+    def _preference(self, track: Track, detection: Detection) -> float:
+        """Appearance decides between rivals. The offset keeps it from undoing a lone pair."""
+        settings = self._settings
+        offset = settings.appearance_weight * (1 + settings.same_appearance)
+        return offset + (track.identity.likeness(detection) or 0)
+
+    def _neighbours(self, track: Track) -> list[Track]:
+        return [
+            t for t in self.tracks if t.state is CONFIRMED and t is not track and _touch(t, track)
+        ]
 
     def _update_state(self, track: Track, neighbours: list[Track]) -> None:
         kalman, (width, height) = track.motion.filter, self.size
         if not (0 <= kalman.x <= width and 0 <= kalman.y <= height):  # It waits where it went out.
             kalman.x, kalman.y = min(max(kalman.x, 0), width), min(max(kalman.y, 0), height)
-            kalman.vx = kalman.vy = track.evidence = 0.0
+            kalman.vx = kalman.vy = track.existence.evidence = 0.0
         track.is_overlapped = bool(neighbours)
         if (
             track.is_missing
             and track.log_odds < track.threshold
-            and any(t.unseen_us < track.unseen_us for t in neighbours)
+            and any(t.existence.unseen_us < track.existence.unseen_us for t in neighbours)
         ):
-            track.evidence = 0.0  # It is behind that one.
-        if track.evidence >= self._settings.confirming_evidence:
+            track.existence.evidence = 0.0  # It is behind that one.
+        if track.existence.evidence >= self._settings.confirming_evidence:
+            if track.state is not CONFIRMED:
+                track.identity.hidden_by.clear()
             track.state = CONFIRMED
-        elif track.state is not CONFIRMED or track.evidence <= 0:
+        elif track.state is not CONFIRMED or track.existence.evidence <= 0:
             if track.state is CONFIRMED and neighbours:
-                track.motion.coast(track.unseen_us)
+                track.motion.coast(track.existence.unseen_us)
             elif track.state is OCCLUDED and not neighbours:
-                track.unseen_us = 0
+                track.existence.unseen_us = 0
             track.state = OCCLUDED if neighbours else LOST
+            track.identity.hidden_by.update(t.identity for t in neighbours)
 
     def _survives(self, track: Track) -> bool:
         settings = self._settings
         if track.state is TENTATIVE:
-            is_refuted = track.evidence <= -settings.confirming_evidence
-            return not is_refuted and track.unseen_us < settings.recent_us
-        return track.state is not LOST or track.unseen_us < settings.lost_us
+            is_refuted = track.existence.evidence <= -settings.confirming_evidence
+            return not is_refuted and track.existence.unseen_us < settings.recent_us
+        return track.state is not LOST or track.existence.unseen_us < settings.lost_us
 
 
 def _touch(first: Track, second: Track) -> bool:

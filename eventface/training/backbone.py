@@ -21,7 +21,7 @@ from eventface.frames.backbone import (
 from eventface.simulation.sensor import DISPLAY_GAMMA
 from eventface.training import joint, mining
 from eventface.training.library import Library
-from eventface.training.scenes import stage_scene
+from eventface.training.scenes import Scene, stage_scene
 from eventface.training.snapshots import sort_faces
 from eventface.training.sprites import log_uniform
 from eventface.training.workers import Workers
@@ -59,8 +59,7 @@ class BackboneLearner:
         return local_contrast(grey)[inner, inner][:, :: -1 if mirrored else 1]
 
 
-def photograph(library: Library, rng: np.random.Generator) -> list[Picture]:
-    scene = stage_scene(library, rng)
+def photograph(scene: Scene, rng: np.random.Generator) -> list[Picture]:
     if (faces := scene.faces[-1]) is None:
         return []
     grey = 255 * np.exp(
@@ -71,6 +70,15 @@ def photograph(library: Library, rng: np.random.Generator) -> list[Picture]:
         grey = cv2.GaussianBlur(grey, (0, 0), rng.uniform(0.4, 1.5), sigmaY=rng.uniform(0.4, 1.5))
     grey += rng.standard_normal(grey.shape, np.float32) * log_uniform(rng, 0.3, 6)
     return [Picture(grey.clip(0, 255).astype(np.uint8), *sort_faces(faces, grey.shape))]
+
+
+def photographed(
+    library: Library, scenes: int, workers: Workers, rng: np.random.Generator
+) -> list[Picture]:
+    def shoot(_: int, rng: np.random.Generator) -> list[Picture]:
+        return photograph(stage_scene(library, rng), rng)
+
+    return [one for part in workers.each("Staging scenes", shoot, scenes, rng) for one in part]
 
 
 def train_backbone(
@@ -97,10 +105,8 @@ def train_backbone(
         return candidates_of(np.vstack(found))
 
     for number in range(1, ROUNDS + 1):
-        shot = workers.each(
-            "Staging scenes", lambda _, rng: photograph(library, rng), max(scenes // ROUNDS, 1), rng
-        )
-        pictures = pictures[-scenes // ROUNDS :] + [picture for part in shot for picture in part]
+        shot = photographed(library, max(scenes // ROUNDS, 1), workers, rng)
+        pictures = pictures[-scenes // ROUNDS :] + shot
         # The first round is short: it only has to get good enough to find its own mistakes.
         stop = steps * number**2 // ROUNDS**2
         for _ in fit.run_until(stop, pictures, at_random if number == 1 else by_search, rng):

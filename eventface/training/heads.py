@@ -27,6 +27,7 @@ class Puppet(NamedTuple):
     sprite: np.ndarray
     box: np.ndarray
     face_depth: float
+    is_cut_out: bool
 
 
 def make_puppet(portrait: Portrait, rng: np.random.Generator, *, cut_out: bool) -> Puppet:
@@ -51,7 +52,7 @@ def make_puppet(portrait: Portrait, rng: np.random.Generator, *, cut_out: bool) 
     shoulders = np.array([rng.uniform(0.3, 0.45) * w, rng.uniform(0.55, 0.85) * h, 1.35 * h])
     _add_body(sprite, skull, radii * hair, shoulders, hair > 1.15, cut_out)
     sprite[..., DEPTH] = cv2.blur(sprite[..., DEPTH], (5, 5))
-    return Puppet(sprite, box, 0.75 * radii[2])
+    return Puppet(sprite, box, 0.75 * radii[2], cut_out)
 
 
 @subkernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from eventface.events.counts import TILE
 from eventface.formats.labels import FACE_VALUES, no_faces, transform_faces
 from eventface.training import distractors, sprites
-from eventface.training.heads import make_puppet
-from eventface.training.library import PORTRAIT_FACE, Clip, Library
+from eventface.training.heads import Puppet, make_puppet
+from eventface.training.library import PORTRAIT_FACE, Clip, Library, Portrait
 from eventface.training.sprites import Sprite, log_uniform, placements, tone_curve, trajectories
 
 # Shares of the scenes: portraits, clips of faces, face-free clips, and face-free stages.
@@ -19,6 +20,23 @@ SMALLEST_FACE, USUAL_LARGEST_FACE, LARGEST_FACE = 24, 100, 200
 # The sensor interpolates linearly between steps, which holds only for short moves.
 PIXELS_PER_STEP = 2.0
 FEWEST_STEPS, MOST_STEPS = 7, 26
+UPRIGHT_ROLL = 0.12
+
+
+class Looks(NamedTuple):
+    """What stays the same from one scene of a person to the next."""
+
+    portrait: Portrait
+    stretch: float
+    tones: np.ndarray
+
+
+class _Placing(NamedTuple):
+    """Of a face at a scene's end."""
+
+    centre: np.ndarray
+    size: float
+    roll: float
 
 
 @dataclass
@@ -60,6 +78,18 @@ def stage_scene(library: Library, rng: np.random.Generator) -> Scene:
         _add_distractor(scene, library, size * rng.uniform(0.7, 2.2), side, rng, aside=True)
     if rng.random() < 0.3:
         scene.shimmer = _shimmer(side, rng)
+    return scene
+
+
+def stage_person(library: Library, looks: Looks, size: float, rng: np.random.Generator) -> Scene:
+    """Upright, in a pose and a motion of this scene's own, and at times partly out of view."""
+    puppet, side = make_puppet(looks.portrait, rng, cut_out=True), round(size * 2.2 / TILE) * TILE
+    centre, roll, chance = np.full(2, side / 2), rng.normal(0, UPRIGHT_ROLL), rng.random()
+    if chance < 0.3:
+        centre[0] += rng.choice([-1, 1]) * (side / 2 - size * rng.uniform(0.05, 0.45))
+    scene = _puppet_scene(library, puppet, looks, _Placing(centre, size, roll), side, rng)
+    if chance > 0.75:
+        _add_distractor(scene, library, size * rng.uniform(0.8, 1.6), side, rng, aside=True)
     return scene
 
 
@@ -106,7 +136,7 @@ def _empty_stage(
 
 
 def _roll(rng: np.random.Generator) -> float:
-    return rng.normal(0, 0.12) if rng.random() < 0.7 else rng.uniform(-1.0, 1.0)
+    return rng.normal(0, UPRIGHT_ROLL) if rng.random() < 0.7 else rng.uniform(-1.0, 1.0)
 
 
 def _position(size: float, side: int, rng: np.random.Generator) -> np.ndarray:
@@ -115,12 +145,30 @@ def _position(size: float, side: int, rng: np.random.Generator) -> np.ndarray:
     return side / 2 + rng.uniform(-1, 1, 2) * max(side / 2 - margin, 0)
 
 
+def draw_looks(library: Library, rng: np.random.Generator) -> Looks:
+    stretch = rng.choice([-1, 1]) * log_uniform(rng, 0.9, 1.12)
+    return Looks(library.portraits.draw(rng), stretch, tone_curve(rng))
+
+
 def _portrait_scene(library: Library, size: float, side: int, rng: np.random.Generator) -> Scene:
-    portrait = library.portraits.draw(rng)
-    cut_out = not portrait.alone or rng.random() < 0.55
-    puppet = make_puppet(portrait, rng, cut_out=cut_out)
+    looks = draw_looks(library, rng)
+    cut_out = not looks.portrait.alone or rng.random() < 0.55
+    puppet = make_puppet(looks.portrait, rng, cut_out=cut_out)
     if rng.random() < 0.22:
         distractors.dress(puppet, library, rng)
+    placing = _Placing(_position(size, side, rng), size, _roll(rng))
+    return _puppet_scene(library, puppet, looks, placing, side, rng)
+
+
+def _puppet_scene(
+    library: Library,
+    puppet: Puppet,
+    looks: Looks,
+    placing: _Placing,
+    side: int,
+    rng: np.random.Generator,
+) -> Scene:
+    (centre, size, roll), cut_out = placing, puppet.is_cut_out
     travel, scale = _travel(size, rng), size / PORTRAIT_FACE
     scene = _empty_stage(library, side, travel, rng, pan=cut_out and rng.random() < 0.25)
     steps = len(scene.faces)
@@ -136,17 +184,16 @@ def _portrait_scene(library: Library, size: float, side: int, rng: np.random.Gen
     # A portrait with its own background moves as a whole only when the camera does.
     carried = rng.random() < (0.75 if cut_out else 0.4) or travel > 16 * scale
     motion = trajectories(rng, steps, 4) * travel * carried * (1, 0.6, 0.25 / size, 0.25 / size)
-    position = _position(size, side, rng) + motion[:, :2]
+    position = centre + motion[:, :2]
     opacity = np.ones(steps)
     if cut_out and rng.random() < 0.14:
         _enter_or_leave(position, opacity, size, rng)
     anchor = puppet.box[:2] + puppet.box[2:] / 2
-    stretch = rng.choice([-1, 1]) * log_uniform(rng, 0.9, 1.12)
     maps = placements(
-        anchor, position, scale * np.exp(motion[:, 2]), _roll(rng) + motion[:, 3], stretch
+        anchor, position, scale * np.exp(motion[:, 2]), roll + motion[:, 3], looks.stretch
     )
     sprite = Sprite(puppet.sprite, maps, gestures, opacity)
-    sprite.develop(tone_curve(rng))
+    sprite.develop(looks.tones)
     scene.sprites.append(sprite)
 
     for step, gesture in enumerate(gestures):

@@ -15,8 +15,7 @@ from eventface.events.regions import tile_span
 from eventface.events.surface import Surface
 from eventface.formats.labels import is_ignored
 from eventface.simulation.sensor import Sensor
-from eventface.training.library import Library
-from eventface.training.scenes import stage_scene
+from eventface.training.scenes import Scene
 from eventface.training.sprites import log_uniform
 
 SNAPSHOTS_PER_SCENE = 2
@@ -119,9 +118,8 @@ def random_sensor(rng: np.random.Generator) -> SensorSettings:
     )
 
 
-def film_scene(library: Library, rng: np.random.Generator) -> list[Snapshot]:
-    scene = stage_scene(library, rng)
-    steps, settings = len(scene.faces), random_sensor(rng)
+def film(scene: Scene, settings: SensorSettings, rng: np.random.Generator) -> list[Snapshot]:
+    steps = len(scene.faces)
     step_us = 20_000 if settings.flicker else scene.step_us
     # One early look, as a face should be found from its first events, and later ones.
     early = int(log_uniform(rng, 1, steps))

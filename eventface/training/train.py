@@ -16,21 +16,23 @@ from eventface.core.errors import EventfaceError
 from eventface.core.progress import Progress, silent
 from eventface.core.settings import SensorSettings, Settings, TrainingSettings
 from eventface.datasets.items import Item, Paths, find_items
-from eventface.detection.model import Model, load_model
+from eventface.detection.model import Model, load_model, model_of
 from eventface.detection.paper import PaperFilters
 from eventface.evaluation.evaluate import Evaluation, evaluate_items
 from eventface.evaluation.sequences import in_memory, sequence_of_item
 from eventface.events.decay import PLANES
 from eventface.events.patches import PATCH, STAGE2_PATCH
 from eventface.formats.outputs import check_outputs, whole_file
-from eventface.frames.backbone import Backbone, load_backbone
+from eventface.frames.backbone import Backbone, backbone_of
 from eventface.training import joint, paper
-from eventface.training.backbone import photograph, train_backbone
+from eventface.training.backbone import photographed, train_backbone
 from eventface.training.boost import train_cascade
 from eventface.training.calibrate import FEWEST_OF_A_CLASS, calibrate, event_scorer, frame_scorer
+from eventface.training.embed import event_viewer, fit_embedding, frame_viewer
 from eventface.training.library import Library, load_library
 from eventface.training.recordings import cut_snapshots
-from eventface.training.snapshots import Snapshot, film_scene
+from eventface.training.scenes import stage_scene
+from eventface.training.snapshots import Snapshot, film, random_sensor
 from eventface.training.workers import Workers, start_workers
 
 # More scenes and steps than this for each file would only repeat it.
@@ -88,24 +90,20 @@ def train(
 
     with start_workers(progress) as workers:
         model: Model | Backbone
-        if settings.preset == "calibration":
-            model, learning, held_out = start or load_model(), items, []
-        elif settings.preset == "frames":
-            library = load_library(learning, progress)
-            if not library.portraits or start:
-                raise EventfaceError(
-                    "the frames preset learns from nothing, on photos or videos of faces"
-                )
-            keep = partial(_save, path=checkpoint)
-            model = train_backbone(library, *_effort(learning, settings), workers, rng, keep)
-        else:
+        if settings.preset == "paper":
             assert not isinstance(start, Backbone)
-            if settings.preset == "paper":
-                model = _fit_paper(learning, start or load_model(), settings, workers, rng)
+            model = _fit_paper(learning, start or load_model(), settings, workers, rng)
+        else:
+            if settings.preset == "calibration":
+                learning, held_out = items, []
+            library = load_library(learning, progress)
+            model = _fit_networks(learning, library, start, settings, workers, rng, checkpoint)
+            if any(not item.face_free for item in held_out):
+                unseen = held_out, load_library(held_out, progress)
             else:
-                model = _fit_default(learning, start, settings, workers, rng, checkpoint)
-        has_faces = not all(item.face_free for item in held_out)
-        model = _calibrated(model, held_out if has_faces else learning, settings, workers, rng)
+                unseen = learning, library
+            model = _calibrated(model, *unseen, settings, workers, rng)
+            model = _embedded(model, library, _effort(learning, settings)[0], workers, rng)
     _save(model, output)
     checkpoint.unlink(missing_ok=True)
     if not held_out:
@@ -123,13 +121,33 @@ def train(
 
 def _load(path: Path) -> Model | Backbone:
     with reading_model(path) as file:
-        branch = file.metadata.branch
-    return load_model(path) if branch == "events" else load_backbone(path)
+        return model_of(file) if file.metadata.branch == "events" else backbone_of(file)
+
+
+def _fit_networks(
+    items: Sequence[Item],
+    library: Library,
+    start: Model | Backbone | None,
+    settings: TrainingSettings,
+    workers: Workers,
+    rng: np.random.Generator,
+    checkpoint: Path,
+) -> Model | Backbone:
+    if settings.preset == "calibration":
+        return start or load_model()
+    if settings.preset == "default":
+        assert not isinstance(start, Backbone)
+        return _fit_default(items, library, start, settings, workers, rng, checkpoint)
+    if not library.portraits or start:
+        raise EventfaceError("the frames preset learns from nothing, on photos or videos of faces")
+    keep = partial(_save, path=checkpoint)
+    return train_backbone(library, *_effort(items, settings), workers, rng, keep)
 
 
 def _calibrated(
     model: Model | Backbone,
     items: Sequence[Item],
+    library: Library,
     settings: TrainingSettings,
     workers: Workers,
     rng: np.random.Generator,
@@ -137,15 +155,10 @@ def _calibrated(
     """Where the data are too few to tell, the model keeps the calibration that it has."""
     calibration, scenes = None, min(_effort(items, settings)[0], CALIBRATION_SCENES)
     if isinstance(model, Backbone):
-        library = load_library(items, workers.progress)
         if model.calibration and library.portraits:
-            shot = workers.each(
-                "Staging scenes", lambda _, rng: photograph(library, rng), scenes, rng
-            )
-            pictures = [picture for part in shot for picture in part]
+            pictures = photographed(library, scenes, workers, rng)
             calibration = calibrate(frame_scorer(model), pictures, workers, rng)
     elif not isinstance(model.stage3, PaperFilters):
-        library = load_library(items, workers.progress)
         snapshots = _recorded(items, workers, rng) + _filmed(library, scenes, workers, rng)
         calibration = calibrate(event_scorer(model), snapshots, workers, rng)
     if calibration is None and settings.preset == "calibration":
@@ -156,6 +169,20 @@ def _calibrated(
     return replace(model, calibration=calibration) if calibration else model
 
 
+def _embedded(
+    model: Model | Backbone,
+    library: Library,
+    scenes: int,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> Model | Backbone:
+    """A model keeps the embedding that it has, which will have seen more people than these."""
+    if model.embedding:
+        return model
+    view = frame_viewer(model) if isinstance(model, Backbone) else event_viewer(model)
+    return replace(model, embedding=fit_embedding(view, library, scenes, workers, rng))
+
+
 def _effort(items: Sequence[Item], settings: TrainingSettings) -> tuple[int, int]:
     scenes = settings.scenes or min(SCENES_PER_FILE * len(items), MOST_SCENES)
     return scenes, settings.steps or max(scenes // SCENES_PER_STEP, FEWEST_STEPS)
@@ -163,6 +190,7 @@ def _effort(items: Sequence[Item], settings: TrainingSettings) -> tuple[int, int
 
 def _fit_default(
     items: Sequence[Item],
+    library: Library,
     start: Model | None,
     settings: TrainingSettings,
     workers: Workers,
@@ -173,7 +201,7 @@ def _fit_default(
         raise EventfaceError(f"{settings.start_from}: a model of the paper preset has no layers")
     scenes, steps = _effort(items, settings)
     rounds = math.ceil(scenes / SCENES_PER_ROUND)
-    library, recorded = load_library(items, workers.progress), _recorded(items, workers, rng)
+    recorded = _recorded(items, workers, rng)
     model, stages = None, []
     for number in range(1, rounds + 1):
         snapshots = _with_scenes(recorded, library, scenes // rounds, workers, rng)
@@ -255,8 +283,10 @@ def _recorded(items: Sequence[Item], workers: Workers, rng: np.random.Generator)
 def _filmed(
     library: Library, scenes: int, workers: Workers, rng: np.random.Generator
 ) -> list[Snapshot]:
-    filmed = workers.each("Filming scenes", lambda _, rng: film_scene(library, rng), scenes, rng)
-    return [snapshot for part in filmed for snapshot in part]
+    def shoot(_: int, rng: np.random.Generator) -> list[Snapshot]:
+        return film(stage_scene(library, rng), random_sensor(rng), rng)
+
+    return [one for part in workers.each("Filming scenes", shoot, scenes, rng) for one in part]
 
 
 def _with_scenes(
