@@ -77,7 +77,7 @@ class Frozen(BaseModel):
 class TrackerSettings(Frozen):
     """How detections become tracks. Log-odds are calibrated, so the defaults suit any model."""
 
-    birth_threshold: float = Field(default=3.4, ge=-20, le=20)
+    birth_threshold: float = Field(default=3.6, ge=-20, le=20)
     """Log-odds above which a detection speaks for a new track. Higher: fewer false, but later."""
     keep_threshold: float = Field(default=0.5, ge=-20, le=20)
     """The same for a confirmed track. Higher: it ends sooner, on a half-hidden face too."""

@@ -29,10 +29,10 @@ CANDIDATES, FEWEST_CANDIDATES = 64, 4
 """How many stage 2 sees on a full budget, and in a sweep. It passes on one in eight, or one."""
 PASSING_LOGIT = -1.5
 """What a candidate needs of stage 2."""
-PROMISING_LOG_ODDS = 0.96
-"""What it needs of stage 3 to be verified again at its new box: a logit of 0, as shipped."""
-ALIGNED_IOU = 0.82
-"""A track's box that stage 3 moves further than this is verified again too."""
+PROMISING_LOG_ODDS = 0.5
+"""What it needs of stage 3 to be verified again at its new box."""
+CENTRED_IOU = 0.82
+"""If that moves it to less of an overlap than this, it is verified once more."""
 # Measured: the time that each stage takes for a candidate, in cells scanned.
 _STAGE2_CELLS, _STAGE3_CELLS = 170, 1000
 _NOTHING = Detections("events")
@@ -61,16 +61,7 @@ class CascadeDetector:
         due = [target for target in targets if schedule.is_due(target)]
         if not due:
             return _NOTHING
-        boxes = np.array([target.box for target in due])
-        verified = self._stage3(surface, candidates_of(boxes))
-        again = _misaligned(
-            boxes, verified.boxes, verified.logits, self._promising_logit, ALIGNED_IOU
-        )
-        if len(again):
-            better = self._stage3(surface, candidates_of(verified.boxes[again]))
-            for known, revised in zip(verified, better, strict=True):
-                if known is not None:
-                    known[again] = revised
+        verified = self._verify_centred(surface, np.array([target.box for target in due]))
         return Detections("events", self._distinct(verified), due)
 
     def scan(self, surface: Surface, targets: Sequence[Target]) -> Detections:
@@ -82,13 +73,25 @@ class CascadeDetector:
             self._schedule.charge(cells)
             found += candidates
         boxes = self._sift(surface, found, known) if found else NO_BOXES
-        for _ in range(2):
-            if not len(boxes):
-                return _NOTHING
+        if len(boxes):
             self._schedule.charge(_STAGE3_CELLS * len(boxes))
-            verified = self._stage3(surface, candidates_of(boxes))
-            boxes = verified.boxes[verified.logits > self._promising_logit]
-        return Detections("events", self._distinct(verified))
+            logits, boxes, _ = self._stage3(surface, candidates_of(boxes))
+            boxes = boxes[logits > self._promising_logit]
+        if not len(boxes):
+            return _NOTHING
+        self._schedule.charge(_STAGE3_CELLS * len(boxes))
+        return Detections("events", self._distinct(self._verify_centred(surface, boxes)))
+
+    def _verify_centred(self, surface: Surface, boxes: np.ndarray) -> Verified:
+        """A face that lies off the middle of its patch looks unlike itself."""
+        verified = self._stage3(surface, candidates_of(boxes))
+        again = _off_centre(boxes, verified.boxes, verified.logits, self._promising_logit)
+        if len(again):
+            better = self._stage3(surface, candidates_of(verified.boxes[again]))
+            for known, revised in zip(verified, better, strict=True):
+                if known is not None:
+                    known[again] = revised
+        return verified
 
     def _sift(self, surface: Surface, found: list[np.ndarray], known: np.ndarray) -> np.ndarray:
         """The corrected boxes of the few candidates that are worth stage 3's time."""
@@ -117,13 +120,12 @@ class CascadeDetector:
 
 
 @kernel
-def _misaligned(
-    before: np.ndarray, after: np.ndarray, logits: np.ndarray, lowest: float, aligned_iou: float
+def _off_centre(
+    before: np.ndarray, after: np.ndarray, logits: np.ndarray, lowest: float
 ) -> np.ndarray:
-    """The promising faces that lay too far off the middle of their patch to look as they should."""
     old, new = boxes_of(candidates_of(before)), boxes_of(candidates_of(after))
     overlaps = np.array([iou(old[i], new[i]) for i in range(len(old))])
-    return np.flatnonzero((logits > lowest) & (overlaps < aligned_iou))
+    return np.flatnonzero((logits > lowest) & (overlaps < CENTRED_IOU))
 
 
 def stage3_of(model: Model) -> Verifier | PaperVerifier:

@@ -6,17 +6,17 @@ from weakref import WeakSet
 import numpy as np
 
 from eventface.core.detections import Box, Detection, Kind
-from eventface.core.events import Size
 from eventface.core.settings import TrackerSettings
+from eventface.tracking.motion import Motion
 
-# How far a face's centre lies inside the picture, in its own widths or heights.
-HALF_IN_VIEW, WHOLLY_IN_VIEW, AWAY_FROM_EDGE = 0.0, 0.5, 1.0
+# How far a face's centre lies from the nearer side of the picture, in its own widths.
+HALF_IN_VIEW, WHOLLY_IN_VIEW = 0.0, 0.5
 
 
 class Identity:
-    """Newcomers come in at the edges. One who covers a face there would go on under its id.
+    """Newcomers come in at the sides. One who covers a face there would go on under its id.
 
-    So a face that turns unclear near an edge is in doubt, until Wald's test on the appearance of
+    So a face that turns unclear on its way out is in doubt, until Wald's test on the appearance of
     its next clear detections says whether it is still the same.
     """
 
@@ -44,38 +44,44 @@ class Identity:
             mean = known + rate * (seen - known)
             self._appearances[detection.kind] = mean / (math.sqrt(mean @ mean) or 1)
 
-    def review(self, box: Box, log_odds: float, size: Size, t_us: int) -> None:
-        """With the track's box, and the log-odds of its last measurement."""
-        if log_odds > self._settings.birth_threshold + self._bound:
-            self._is_known = self._is_known or (
-                bool(self._appearances) and _inset(box, size) > WHOLLY_IN_VIEW
-            )
-        elif self._is_known and self.doubted_us is None and _inset(box, size) < AWAY_FROM_EDGE:
-            self.doubted_us, self._evidence = t_us, 0.0
+    def review(self, motion: Motion, log_odds: float, width: int) -> None:
+        """With the log-odds of the track's last measurement."""
+        (left, top, w, h), settings = motion.filter.box, self._settings
+        if log_odds > settings.birth_threshold + self._bound:
+            if not self._is_known and self._appearances:
+                self._is_known = _inset((left, top, w, h), width) > WHOLLY_IN_VIEW
+        elif self._is_known and self.doubted_us is None:
+            ahead = left + motion.filter.vx * settings.recent_us / 1e6
+            if _inset((ahead, top, w, h), width) < WHOLLY_IN_VIEW:
+                self.doubted_us, self._evidence = motion.t_us, 0.0
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether the test leans against it."""
+        return self._evidence < 0
 
     def is_fresh(self, t_us: int) -> bool:
         """Whether it has only just come into doubt."""
         return self.doubted_us is not None and t_us - self.doubted_us < self._settings.recent_us
 
-    def is_refuted_by(self, detection: Detection, size: Size, t_us: int) -> bool:
-        evidence = self._evidence + self._evidence_in(detection, size, t_us)
+    def is_refuted_by(self, detection: Detection, width: int, t_us: int) -> bool:
+        evidence = self._evidence + self._evidence_in(detection, width, t_us)
         return evidence < -self._bound
 
-    def accept(self, detection: Detection, size: Size, t_us: int) -> None:
-        self._evidence += self._evidence_in(detection, size, t_us)
+    def accept(self, detection: Detection, width: int, t_us: int) -> None:
+        self._evidence += self._evidence_in(detection, width, t_us)
         if self._evidence > self._bound:
             self.doubted_us = None
 
-    def _evidence_in(self, detection: Detection, size: Size, t_us: int) -> float:
+    def _evidence_in(self, detection: Detection, width: int, t_us: int) -> float:
         """A face that comes back after a while looks like itself only once all of it is in view."""
         if self.doubted_us is None or detection.log_odds <= self._settings.birth_threshold:
             return 0.0
-        if _inset(detection.box, size) < (HALF_IN_VIEW if self.is_fresh(t_us) else WHOLLY_IN_VIEW):
-            return 0.0
-        return self.likeness(detection) or 0.0
+        likeness = self.likeness(detection) or 0.0
+        needed = HALF_IN_VIEW if self.is_fresh(t_us) else WHOLLY_IN_VIEW
+        return likeness if _inset(detection.box, width) >= needed else max(likeness, 0.0)
 
 
-def _inset(box: Box, size: Size) -> float:
-    left, top, w, h = box
-    x, y = left + w / 2, top + h / 2
-    return min(x / w, y / h, (size[0] - x) / w, (size[1] - y) / h)
+def _inset(box: Box, width: int) -> float:
+    left, _, w, _ = box
+    return min(left, width - left - w) / w + 0.5

@@ -10,6 +10,8 @@ from eventface.tracking.identity import Identity
 from eventface.tracking.motion import Motion
 
 TENTATIVE, CONFIRMED, OCCLUDED, LOST = TrackState
+WEAK_ALLOWANCE = 0.1
+"""A face that shows little of itself is this much less similar to itself."""
 
 
 class Track:
@@ -64,9 +66,9 @@ class Track:
 
     @property
     def score(self) -> float:
-        """By how it has looked of late, and at its best."""
+        """By how it has looked of late."""
         settings = self._settings
-        margin = (self._mean_log_odds + self._best_log_odds) / 2 - settings.birth_threshold
+        margin = self._mean_log_odds - settings.birth_threshold
         belief = _sigmoid(margin / settings.confirming_evidence)
         if self.state is CONFIRMED:
             return CONFIRMED_SCORE + (1 - CONFIRMED_SCORE) * belief
@@ -92,9 +94,11 @@ class Track:
             trust *= 1 - math.exp(-existence.unseen_events / settings.fresh_events)
         # A torso, or a blend of two heads, may score as a half-hidden face does.
         is_weak = log_odds < settings.birth_threshold and self.state in (CONFIRMED, LOST)
-        if (likeness := self.identity.likeness(detection)) is not None:
-            if self.is_overlapped:
-                trust *= _sigmoid(likeness)
+        if (is_weak or self.is_overlapped) and (
+            likeness := self.identity.likeness(detection)
+        ) is not None:
+            trust *= _sigmoid(likeness)
+            likeness += WEAK_ALLOWANCE * settings.appearance_weight
             if is_weak and (likeness < 0 or self._may_score_low):
                 log_odds = min(log_odds + likeness, settings.birth_threshold)
         # A face grows clearer as its events gather, and its first boxes may have been far off.

@@ -53,7 +53,7 @@ class Tracker:
         known = [track for track in self.tracks if track.state is not TENTATIVE]
         for track, neighbours in [(track, self._neighbours(track)) for track in known]:
             self._update_state(track, neighbours)
-            track.identity.review(track.box, track.log_odds, self.size, self.t_us)
+            track.identity.review(track.motion, track.log_odds, self.size[0])
         self.tracks = [track for track in self.tracks if self._survives(track)]
 
     def identify(self, track: Track) -> int:
@@ -67,18 +67,19 @@ class Tracker:
         matches = assign(gains, lambda i, j: self._preference(tracks[i], found[j]))
         for row, track in enumerate(tracks):
             match: Detection | None = found[matches[row]] if row in matches else None
-            if match and track.identity.is_refuted_by(match, self.size, self.t_us):
+            if match and track.identity.is_refuted_by(match, self.size[0], self.t_us):
                 track.give_way()
                 del matches[row]
             elif match and (track in sought or match.log_odds > track.threshold):
-                track.identity.accept(match, self.size, self.t_us)
+                track.identity.accept(match, self.size[0], self.t_us)
                 track.observe(match, t_us)
             elif track in sought:
                 track.miss(kind)
+        hopeless = settings.birth_threshold - settings.confirming_evidence
         tracks += [
             Track(detection, self.t_us, settings)
             for column, detection in enumerate(found)
-            if detection.log_odds > settings.keep_threshold and column not in matches.values()
+            if detection.log_odds > hopeless and column not in matches.values()
         ]
 
     def _confirm(self, proven: list[Track]) -> None:
@@ -96,7 +97,7 @@ class Tracker:
 
     def _return_gain(self, old: Track, new: Track) -> float:
         """It comes back near where it is expected, or else from behind a head that hid it."""
-        if old.identity.is_refuted_by(new.last_hit, self.size, self.t_us):
+        if old.identity.is_refuted_by(new.last_hit, self.size[0], self.t_us):
             return 0.0
         distance = old.motion.distance(new.box, self.t_us, old.state)
         gain = 2 * self._settings.confirming_evidence - distance
@@ -121,12 +122,13 @@ class Tracker:
             kalman.x, kalman.y = min(max(kalman.x, 0), width), min(max(kalman.y, 0), height)
             kalman.vx = kalman.vy = track.existence.evidence = 0.0
         track.is_overlapped = bool(neighbours)
-        if (
+        is_behind = (
             track.is_missing
             and track.log_odds < track.threshold
             and any(t.existence.unseen_us < track.existence.unseen_us for t in neighbours)
-        ):
-            track.existence.evidence = 0.0  # It is behind that one.
+        )
+        if is_behind or track.identity.is_suspect:
+            track.existence.evidence = 0.0
         if track.existence.evidence >= self._settings.confirming_evidence:
             if track.state is not CONFIRMED:
                 track.identity.hidden_by.clear()
