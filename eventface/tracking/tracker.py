@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Sequence
 from typing import cast
 
-from eventface.compute.boxes import HEAD_MARGIN
+import numpy as np
+
+from eventface.compute.boxes import HEAD_MARGIN, NMS_IOU, iou
 from eventface.core.detections import Detection, Detections
 from eventface.core.events import Size
 from eventface.core.settings import TrackerSettings
@@ -64,7 +66,7 @@ class Tracker:
     def _associate(self, detections: Detections, t_us: int) -> None:
         (kind, found, sought), tracks, settings = detections, self.tracks, self._settings
         gains = [[track.gain(detection, t_us) for detection in found] for track in tracks]
-        matches = assign(gains, lambda i, j: self._preference(tracks[i], found[j]))
+        matches = assign(gains, lambda i, j: tracks[i].identity.likeness(found[j]) or 0)
         for row, track in enumerate(tracks):
             match: Detection | None = found[matches[row]] if row in matches else None
             if match and track.identity.is_refuted_by(match, self.size[0], self.t_us):
@@ -84,11 +86,11 @@ class Tracker:
 
     def _confirm(self, proven: list[Track]) -> None:
         """A newcomer near a missing track is that face come back, and goes on under its id."""
-        missing = [track for track in self.tracks if track.is_missing]
-        gains = [[self._return_gain(old, new) for old in missing] for new in proven]
-        matches = assign(gains, lambda i, j: self._preference(missing[j], proven[i].last_hit))
+        known = [track for track in self.tracks if track.state is not TENTATIVE]
+        gains = [[self._return_gain(old, new) for new in proven] for old in known]
+        matches = assign(gains, lambda i, j: known[i].identity.likeness(proven[j].last_hit) or 0)
         for row, column in matches.items():
-            new, old = proven[row], missing[column]
+            new, old = proven[column], known[row]
             new.track_id, new.identity = self.identify(old), old.identity
             new.identity.hidden_by.clear()
             self.tracks.remove(old)
@@ -97,6 +99,9 @@ class Tracker:
 
     def _return_gain(self, old: Track, new: Track) -> float:
         """It comes back near where it is expected, or else from behind a head that hid it."""
+        is_duplicate = iou(np.array(old.box), np.array(new.box)) > NMS_IOU
+        if not (old.is_missing or is_duplicate):
+            return 0.0
         if old.identity.is_refuted_by(new.last_hit, self.size[0], self.t_us):
             return 0.0
         distance = old.motion.distance(new.box, self.t_us, old.state)
@@ -104,12 +109,6 @@ class Tracker:
         if any(t.identity in old.identity.hidden_by for t in self._neighbours(new)):
             return max(gain, _LAST_RESORT)
         return gain
-
-    def _preference(self, track: Track, detection: Detection) -> float:
-        """Appearance decides between rivals. The offset keeps it from undoing a lone pair."""
-        settings = self._settings
-        offset = settings.appearance_weight * (1 + settings.same_appearance)
-        return offset + (track.identity.likeness(detection) or 0)
 
     def _neighbours(self, track: Track) -> list[Track]:
         return [
