@@ -124,12 +124,53 @@ def test_a_small_face_in_front_of_a_large_one_is_kept():
 
 
 @pytest.mark.parametrize(("weight", "expected"), [(16, {2: 150, 1: 190}), (0, {1: 150, 2: 190})])
-def test_appearance_tells_who_is_who_after_both_were_hidden(rng, weight, expected):
-    scene, (first, second) = Scene(appearance_weight=weight), rng.random((2, 100))
+def test_appearance_tells_who_is_who_after_both_were_hidden(weight, expected):
+    scene, (first, second) = Scene(appearance_weight=weight), np.eye(2, dtype=np.float32)
     scene.step(face(140, appearance=first), face(200, appearance=second), times=20)
     scene.step(times=50)
     shown = scene.step(face(150, appearance=second), face(190, appearance=first), times=3)
     assert shown == pytest.approx(expected, abs=5)
+
+
+LEAVER, STRANGER = np.eye(2, dtype=np.float32)
+
+
+def walk(scene, start, end, appearance, **more):
+    for x in range(start, end, 3 if end > start else -3):
+        shown = scene.step(face(x, appearance=appearance, **more))
+    return list(shown)
+
+
+@pytest.mark.parametrize(("who", "track_id"), [(LEAVER, 1), (STRANGER, 2)])
+def test_whoever_comes_in_where_a_face_is_leaving_is_known_by_appearance(who, track_id):
+    scene = Scene()
+    walk(scene, 120, 40, LEAVER)
+    walk(scene, 40, 25, LEAVER, log_odds=2)
+    assert walk(scene, 25, 26, who) == [track_id]
+    assert walk(scene, 28, 340, who) == [track_id]
+    if who is STRANGER:
+        assert list(scene.step(face(25, appearance=LEAVER), times=3)) == [1]
+
+
+def test_a_face_in_the_middle_keeps_its_id_however_its_appearance_changes():
+    scene = Scene()
+    scene.step(face(170, appearance=LEAVER), times=20)
+    scene.step(face(170, appearance=LEAVER, log_odds=2), times=5)
+    assert list(scene.step(face(170, appearance=STRANGER), times=20)) == [1]
+
+
+def test_a_face_that_has_travelled_behind_another_keeps_its_id():
+    scene = Scene()
+    for step in range(100):
+        front = 20 + 3 * step
+        scene.step(face(90), face(front)) if front < 60 else scene.step(face(front))
+    assert scene.step(face(320), face(275), times=3) == pytest.approx({2: 320, 1: 275}, abs=4)
+
+
+def test_a_detection_stays_with_the_row_that_it_is_like():
+    """Two pairs would gain more than one, if the second row took the first one's face."""
+    likenesses = [[5, -5], [-5, -5]]
+    assert assign([[7, 2], [7, -1]], lambda i, j: likenesses[i][j]) == {0: 0}
 
 
 def test_a_late_frame_corrects_the_path_by_its_own_time():

@@ -106,9 +106,9 @@ class TrackerSettings(Frozen):
     association_radius: float = Field(default=0.11, gt=0, le=10)
     """How far off a track's own detection may be, in face heights. Higher: neighbours swap more."""
     same_appearance: float = Field(default=0.4, ge=-1, le=1)
-    """The correlation above which a face looks like itself. Higher: hidden faces end sooner."""
+    """The cosine above which a face looks like itself. Higher: more get a new id at the sides."""
     appearance_weight: float = Field(default=12.0, ge=0, le=1000)
-    """Log-odds for each unit of that correlation. Higher: looks outweigh position and score."""
+    """Log-odds for each unit of that cosine. Higher: looks outweigh position and score."""
 
 
 class Settings(Frozen):

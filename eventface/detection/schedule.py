@@ -23,7 +23,7 @@ VERIFY_US = 80_000
 """The time between verifications of any other."""
 FEWEST_EVENTS = 10
 """A track is left where it is until its box has had this many."""
-SWEEP_US = 120_000
+SWEEP_US = 140_000
 """The sweep takes the next scale group this often."""
 SCANS_PER_SECOND = 4.0
 """What the budget earns, in scans of the whole sensor, or of a DAVIS346 if that is more."""

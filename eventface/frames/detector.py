@@ -8,6 +8,7 @@ import numpy as np
 
 from eventface.compute.boxes import NMS_IOU, SMALLEST_SHARE, iou, iou_matrix
 from eventface.compute.embedding import Embedding
+from eventface.compute.jit import kernel
 from eventface.core.clock import is_jump
 from eventface.core.detections import Detection, Detections
 from eventface.core.images import Pyramid
@@ -103,7 +104,7 @@ class FrameDetector:
         self.flush()
         pyramid, box = Pyramid(image), np.array([40.0, 40, 30, 40])
         self._observer.steady([self._observer.observe(pyramid, pyramid, box) for _ in range(2)])
-        iou(box, box)
+        iou(box, _towards(box, box))
 
     def _is_cut(self, frame: Frame, thumbnail: np.ndarray) -> bool:
         if self._previous is None:
@@ -205,10 +206,14 @@ class FrameDetector:
             seen[0].log_odds, tube.is_proven = tracker.birth_threshold + evidence, True
 
 
+@kernel
 def _towards(box: np.ndarray, found: np.ndarray) -> np.ndarray:
-    growth = found[2:] - box[2:]
-    shift = (found[:2] - box[:2] + growth / 2) * CENTRE_GAIN
-    return box + np.hstack([shift - growth * SIZE_GAIN / 2, growth * SIZE_GAIN])
+    moved = box.copy()
+    for axis in range(2):
+        growth = found[2 + axis] - box[2 + axis]
+        moved[axis] += (found[axis] - box[axis] + growth / 2) * CENTRE_GAIN - growth * SIZE_GAIN / 2
+        moved[2 + axis] += growth * SIZE_GAIN
+    return moved
 
 
 def _detected(pending: _Pending, embed: Embedding | None) -> DetectedFrame:

@@ -20,16 +20,23 @@ EXTENT_IN_DEVIATIONS = 4.0
 MapKind = Literal["original", "max", "avg"]
 
 
+@kernel
 def importance(activations: np.ndarray) -> np.ndarray:
     """I of equation 5 for each neuron, from activations as [frame, row, column, neuron]."""
-    mean = activations.mean(0)  # equation 2
-    variance = activations.var(0).mean((0, 1))  # equation 1
-    rows, columns, neurons = mean.shape
-    peak_y, peak_x = np.divmod(mean.reshape(-1, neurons).argmax(0), columns)
-    y, x = np.indices((rows, columns))[..., None]
-    prior = np.exp(-((y - peak_y) ** 2 + (x - peak_x) ** 2) / (2 * SIGMA**2))
-    magnitude = (mean * prior).mean((0, 1))  # equations 3 and 4
-    return magnitude - LAMBDA * variance
+    frames, rows, columns, neurons = activations.shape
+    scores, mean = np.zeros(neurons), np.empty((rows, columns))
+    for neuron in range(neurons):
+        mean[:], variance, magnitude = 0, 0.0, 0.0
+        for frame, y, x in np.ndindex(frames, rows, columns):
+            mean[y, x] += activations[frame, y, x, neuron] / frames  # equation 2
+        for frame, y, x in np.ndindex(frames, rows, columns):
+            variance += (activations[frame, y, x, neuron] - mean[y, x]) ** 2 / frames  # equation 1
+        peak_y, peak_x = divmod(mean.argmax(), columns)
+        for y, x in np.ndindex(rows, columns):  # equations 3 and 4
+            squared = (y - peak_y) ** 2 + (x - peak_x) ** 2
+            magnitude += mean[y, x] * np.exp(-squared / (2 * SIGMA**2))
+        scores[neuron] = (magnitude - LAMBDA * variance) / mean.size
+    return scores
 
 
 def regularise(response: np.ndarray, kind: MapKind) -> np.ndarray:

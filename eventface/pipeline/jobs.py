@@ -18,8 +18,8 @@ from eventface.sources.discovery import walk_files, why_no_recording
 Status = Literal["done", "done before", "damaged", "failed"]
 # Receipts of version 0.1 name no weights. With the default settings, they were these.
 _FIRST_WEIGHTS = [
-    "ca3eff518fc0f8375bd3b72567b26569465ac7ad7d0277dc9042e590c0291822",
-    "3386a9362399b6c2b83c99abce6bfa96218703a6d9019c63ad53cbc9f1999166",
+    "1fcfbadb53137b1e045e882d63d9e27dfc1605263bc52110abf0128b9c7ea314",
+    "5a060e6350586bd24d5e029cdf9c97b7750852041e4841fa51a5c51cb181efda",
 ]
 
 

@@ -1,10 +1,10 @@
 """Who a tracked face is: what it looks like, and whether another may have taken its place."""
 
-import math
 from weakref import WeakSet
 
 import numpy as np
 
+from eventface.compute.jit import kernel
 from eventface.core.detections import Box, Detection, Kind
 from eventface.core.settings import TrackerSettings
 from eventface.tracking.motion import Motion
@@ -27,6 +27,8 @@ class Identity:
         self.hidden_by: WeakSet[Identity] = WeakSet()
         """Those that it has been behind since it was last in view."""
         self.doubted_us: int | None = None
+        self.is_suspect = False
+        """Whether the test leans against it, and its last detection did too."""
         self._evidence, self._is_known = 0.0, False
 
     def likeness(self, detection: Detection) -> float | None:
@@ -41,24 +43,19 @@ class Identity:
     def learn(self, detection: Detection, rate: float) -> None:
         if (seen := detection.appearance) is not None and self.doubted_us is None:
             known = self._appearances.get(detection.kind, seen)
-            mean = known + rate * (seen - known)
-            self._appearances[detection.kind] = mean / (math.sqrt(mean @ mean) or 1)
+            self._appearances[detection.kind] = _blend(known, seen, rate)
 
     def review(self, motion: Motion, log_odds: float, width: int) -> None:
         """With the log-odds of the track's last measurement."""
-        (left, top, w, h), settings = motion.filter.box, self._settings
+        settings, kalman = self._settings, motion.filter
         if log_odds > settings.birth_threshold + self._bound:
             if not self._is_known and self._appearances:
-                self._is_known = _inset((left, top, w, h), width) > WHOLLY_IN_VIEW
+                self._is_known = _inset(kalman.box, width) > WHOLLY_IN_VIEW
         elif self._is_known and self.doubted_us is None:
-            ahead = left + motion.filter.vx * settings.recent_us / 1e6
+            left, top, w, h = kalman.box
+            ahead = left + kalman.vx * settings.recent_us / 1e6
             if _inset((ahead, top, w, h), width) < WHOLLY_IN_VIEW:
                 self.doubted_us, self._evidence = motion.t_us, 0.0
-
-    @property
-    def is_suspect(self) -> bool:
-        """Whether the test leans against it."""
-        return self._evidence < 0
 
     def is_fresh(self, t_us: int) -> bool:
         """Whether it has only just come into doubt."""
@@ -69,7 +66,9 @@ class Identity:
         return evidence < -self._bound
 
     def accept(self, detection: Detection, width: int, t_us: int) -> None:
-        self._evidence += self._evidence_in(detection, width, t_us)
+        step = self._evidence_in(detection, width, t_us)
+        self._evidence += step
+        self.is_suspect = step < 0 and self._evidence < 0
         if self._evidence > self._bound:
             self.doubted_us = None
 
@@ -80,6 +79,12 @@ class Identity:
         likeness = self.likeness(detection) or 0.0
         needed = HALF_IN_VIEW if self.is_fresh(t_us) else WHOLLY_IN_VIEW
         return likeness if _inset(detection.box, width) >= needed else max(likeness, 0.0)
+
+
+@kernel
+def _blend(known: np.ndarray, seen: np.ndarray, rate: float) -> np.ndarray:
+    mean = known + np.float32(rate) * (seen - known)
+    return mean / np.float32(np.sqrt((mean * mean).sum()) + 1e-12)
 
 
 def _inset(box: Box, width: int) -> float:

@@ -48,15 +48,14 @@ class Tracker:
     def review(self) -> None:
         """Move each track to the state that its evidence and its neighbours call for."""
         enough = self._settings.confirming_evidence
-        if proven := [
-            t for t in self.tracks if t.state is TENTATIVE and t.existence.evidence >= enough
-        ]:
+        proven = [t for t in self.tracks if t.state is TENTATIVE and t.existence.evidence >= enough]
+        if proven:
             self._confirm(proven)
-        known = [track for track in self.tracks if track.state is not TENTATIVE]
-        for track, neighbours in [(track, self._neighbours(track)) for track in known]:
+        known = [(t, self._neighbours(t)) for t in self.tracks if t.state is not TENTATIVE]
+        for track, neighbours in known:
             self._update_state(track, neighbours)
             track.identity.review(track.motion, track.log_odds, self.size[0])
-        self.tracks = [track for track in self.tracks if self._survives(track)]
+        self.tracks = list(filter(self._survives, self.tracks))
 
     def identify(self, track: Track) -> int:
         """A track gets its id when it is first reported, so that ids have no gaps."""
@@ -122,7 +121,8 @@ class Tracker:
             kalman.vx = kalman.vy = track.existence.evidence = 0.0
         track.is_overlapped = bool(neighbours)
         is_behind = (
-            track.is_missing
+            neighbours
+            and track.is_missing
             and track.log_odds < track.threshold
             and any(t.existence.unseen_us < track.existence.unseen_us for t in neighbours)
         )
