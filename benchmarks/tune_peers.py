@@ -27,7 +27,7 @@ RENDERINGS = [
 ]
 CALIBRATIONS = [
     Calibration(slope=slope, intercept=intercept)
-    for slope, intercept in itertools.product((0.5, 1, 2, 4), (2, 3, 4, 6))
+    for slope, intercept in itertools.product((0.5, 1, 2, 4, 8), (3, 4, 6, 9))
 ]
 BYTETRACKS = [
     peers.ByteTrackSettings(*values)

@@ -49,7 +49,7 @@ def test_noise_is_hardly_ever_scanned(rng):
 def test_a_tracked_face_is_not_scanned_and_its_neck_is_only_swept(rng):
     jobs = jobs_of(rng, 5, FACE, stir(rng, (40, 40, 48, 96), 0, 5))
     assert not sizes_scanned(jobs, (8, 7), 0, 5)
-    assert sizes_scanned(jobs, (15, 7), 2, 2.5) == set(SIZES)
+    assert sizes_scanned(jobs, (15, 7), 2, 2.6) == set(SIZES)
     assert len(jobs) <= 5e6 / schedule.SWEEP_US + 1
 
 

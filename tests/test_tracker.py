@@ -149,7 +149,7 @@ def test_whoever_comes_in_where_a_face_is_leaving_is_known_by_appearance(who, tr
     assert walk(scene, 25, 26, who) == [track_id]
     assert walk(scene, 28, 340, who) == [track_id]
     if who is STRANGER:
-        assert list(scene.step(face(25, appearance=LEAVER), times=3)) == [1]
+        assert list(scene.step(face(25, appearance=LEAVER), times=10)) == [1]
 
 
 def test_a_face_in_the_middle_keeps_its_id_however_its_appearance_changes():

@@ -110,7 +110,10 @@ class Track:
         if is_new or (self.state is CONFIRMED and not self.is_overlapped):
             recency = 1 - math.exp(-waited_us / settings.recent_us)
             self.identity.learn(detection, 1.0 if is_new else trust * recency)
+        unexplained = existence.unseen_events
         self._measured(detection.kind, log_odds)
+        if detection.log_odds <= self.threshold:  # What a face leaves behind looks like it too.
+            existence.unseen_events = unexplained
 
     def miss(self, kind: Kind) -> None:
         self._measured(kind, self.threshold - self._settings.confirming_evidence)
