@@ -99,7 +99,7 @@ def write_aedat4(path, events, size=SIZE, compression="LZ4", per_packet=5000):
 def write_video(path, images, rate=25):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate, {"crf": "12", "preset": "ultrafast"})
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray")))
         container.mux(stream.encode())

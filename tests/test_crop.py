@@ -122,7 +122,7 @@ def test_a_rotated_phone_video_with_a_variable_rate(tmp_path, shots):
     ]
     with av.open(str(tmp_path / "phone.mp4"), "w") as container:
         stream = container.add_stream("libx264", 30, {"crf": "14", "preset": "ultrafast"})
-        stream.height, stream.width = SIZE
+        stream.codec_context.height, stream.codec_context.width = SIZE
         stream.codec_context.time_base = Fraction(1, 1000)
         stream.set_display_rotation(-90)
         for shot, t_ms in zip(shots, times_ms, strict=True):

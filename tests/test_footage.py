@@ -31,7 +31,7 @@ def encode(path, images, prepare=lambda stream: None, codec=None, source="gray",
     with av.open(str(path), "w", options=options) as container:
         container.metadata["title"] = "caf?"
         stream = container.add_stream(codec or CODECS.get(path.suffix, "libx264"), 25)
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         stream.bit_rate = 2_000_000
         prepare(stream)
         for index, image in enumerate(images):

@@ -88,6 +88,7 @@ def test_a_pickle_inside_is_never_run(tmp_path):
     ("changes", "cause"),
     [
         ({"floors": None}, "lacks 'floors'"),
+        ({"embedding_weights": np.zeros((5, 5, 96, 64))}, "embedding_weights should hold"),
         ({"biases": np.zeros(3)}, "biases should hold floats of shape"),
         ({"stage3_bias_0": np.zeros(17)}, "stage3_weights_0 should hold"),
         ({"stage2_bias_2": np.zeros(17)}, "stage2_weights_2 should hold"),

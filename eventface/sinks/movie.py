@@ -70,7 +70,8 @@ class Movie:
     def add(self, image: np.ndarray) -> None:
         if self._stream is None:
             self._stream = self._start(*image.shape[1::-1])
-        if image.shape[1::-1] != (size := (self._stream.width, self._stream.height)):
+        codec = self._stream.codec_context
+        if image.shape[1::-1] != (size := (codec.width, codec.height)):
             image = cv2.resize(image, size)
         if self.is_gif:
             palette, nearest = _palette()
@@ -93,9 +94,10 @@ class Movie:
     def _start(self, width: int, height: int) -> Any:
         options = {} if self.is_gif else {"preset": "ultrafast", "crf": str(self._quality)}
         stream: Any = self._container.add_stream("gif" if self.is_gif else "libx264", 50, options)
-        stream.width, stream.height = width + width % 2, height + height % 2  # as H.264 needs
-        stream.pix_fmt = "pal8" if self.is_gif else "yuv420p"
-        stream.codec_context.time_base = _TIME_BASE
+        codec = stream.codec_context
+        codec.width, codec.height = width + width % 2, height + height % 2  # as H.264 needs
+        codec.pix_fmt = "pal8" if self.is_gif else "yuv420p"
+        codec.time_base = _TIME_BASE
         return stream
 
 
