@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from eventface.compute.boxes import iou
 from eventface.core.bundled import DEMO_RECORDING
 from eventface.core.events import Events
 from eventface.core.orient import on_sensor
@@ -43,6 +46,7 @@ def warm_up(settings: Settings, *, frames: bool) -> None:
     detector = Detector(source.size, Settings(model=settings.model), pictures=True)
     results = (result for events in source.packets() for result in detector.process(events))
     list(itertools.islice(results, _WARM_UP_WINDOWS))
+    iou(np.ones(4), np.ones(4))  # The tracker needs it only for a second face.
     if frames:
         from eventface.frames.detector import FrameDetector
 

@@ -94,9 +94,8 @@ class Track:
             trust *= 1 - math.exp(-existence.unseen_events / settings.fresh_events)
         # A torso, or a blend of two heads, may score as a half-hidden face does.
         is_weak = log_odds < settings.birth_threshold and self.state in (CONFIRMED, LOST)
-        if (is_weak or self.is_overlapped) and (
-            likeness := self.identity.likeness(detection)
-        ) is not None:
+        likeness = self.identity.likeness(detection) if is_weak or self.is_overlapped else None
+        if likeness is not None:
             trust *= _sigmoid(likeness)
             likeness += WEAK_ALLOWANCE * settings.appearance_weight
             if is_weak and (likeness < 0 or self._may_score_low):
