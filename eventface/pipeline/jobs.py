@@ -16,7 +16,7 @@ from eventface.formats.outputs import check_outputs, naming, whole_file
 from eventface.sources.discovery import walk_files, why_no_recording
 
 Status = Literal["done", "done before", "damaged", "failed"]
-# Receipts of version 0.1 name no weights. With the default settings, they were those in these files.
+# Receipts of version 0.1 name no weights. By default, they were those that these files hold.
 _FIRST_WEIGHTS = [
     "1fcfbadb53137b1e045e882d63d9e27dfc1605263bc52110abf0128b9c7ea314",
     "5a060e6350586bd24d5e029cdf9c97b7750852041e4841fa51a5c51cb181efda",
