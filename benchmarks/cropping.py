@@ -242,7 +242,7 @@ def speed() -> None:
         [spent / count * 1e3],
     )
     verdict("twice as fast as YuNet s", spent[1:].min() / spent[0], spent[1:].min() >= 2 * spent[0])
-    movie = Movie(folder() / "720p.mp4")
+    movie = Movie((folder() / "720p.mp4").open("wb"))
     images = itertools.cycle(
         image for _, image in read_video(DATA / "eval" / "videos" / "mead_W040.mp4", "rgb24")
     )
