@@ -22,6 +22,8 @@ PEAK_SIGMA, REGULARISATION, LEARNING_RATE = 1.2, 1e-2, 0.6
 WEAKEST_PEAK = 0.25
 # Until so many events per pixel have come, the tracker's prediction is as good.
 STEP_EVENTS = 0.05
+# A face that has rested this long has faded, and its template is mostly noise.
+STALE_US = 1_000_000
 
 _TAPER = np.outer(np.hanning(SIDE), np.hanning(SIDE)).astype(np.float32).ravel()
 
@@ -36,7 +38,8 @@ class Follower:
     def follow(self, surface: Surface, targets: Sequence[Target]) -> Detections:
         followed, found = [], []
         for target in targets:
-            if target in self._filters and target.unfollowed_events >= STEP_EVENTS:
+            is_due = target.unfollowed_events >= STEP_EVENTS
+            if is_due and target in self._filters and target.existence.unseen_us < STALE_US:
                 left, top, w, h = box = target.box
                 x, y, peak = peak_shift(self._filters[target].respond(_patch(surface.fading, box)))
                 if peak >= WEAKEST_PEAK:
