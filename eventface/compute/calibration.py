@@ -4,6 +4,9 @@ from pydantic import Field
 
 from eventface.core.settings import Frozen
 
+UNSURE = (2.0, 7.5)
+"""Between these log-odds, a network looks at the mirror image too, and takes the mean."""
+
 
 class Calibration(Frozen):
     """Platt scaling, fitted on held-out data. Log-odds are positive where a face is likelier."""

@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.compute.calibration import Calibration
+from eventface.compute.calibration import UNSURE, Calibration
 from eventface.compute.embedding import HIDDEN_LAYER
 from eventface.compute.layers import Layer, decode_boxes
 from eventface.compute.network import Network
 from eventface.events.decay import FadingSurface
 from eventface.events.patches import FACE_SHARE, PATCH, mirror, patches
 from eventface.events.surface import Surface
-
-UNSURE = (2.0, 7.5)
-"""Between these log-odds, stage 3 looks at the mirror image too, and takes the mean."""
 
 
 class Verified(NamedTuple):

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from eventface.compute.boxes import candidates_of
+from eventface.compute.calibration import UNSURE
 from eventface.compute.embedding import HIDDEN_LAYER
 from eventface.compute.fft import Transform
 from eventface.compute.network import Trace
@@ -71,7 +72,12 @@ class Observer:
         traces = self._finder.network.trace(patch[None])
         left, top = candidate[:2] - step * side / 2
         hidden_maps = traces[HIDDEN_LAYER].activations[0]
-        logit, found = search.blend_outputs(traces.pop().activations[0], left, top, step)
+        outputs = traces.pop().activations[0]
+        logit, found = search.blend_outputs(outputs, left, top, step)
+        if UNSURE[0] < self._calibration(logit) < UNSURE[1]:
+            mirrored = self._finder.network(np.ascontiguousarray(patch[None, :, ::-1]))[0, :, ::-1]
+            mirrored[..., 1] *= -1
+            logit, found = search.blend_outputs((outputs + mirrored) / 2, left, top, step)
         if self._backbone is not self._finder:
             step *= side / self._backbone.architecture.patch
             square = colour.around(
