@@ -1,5 +1,6 @@
 """Frames in, steady detections out, fewer than L frames later. No I/O and no threads."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -55,7 +56,8 @@ class _Tube:
     seen_us: int
     last_seen: Observation | None = None
     clear_frames: int = 0
-    is_proven: bool = False
+    evidence: float = 0.0
+    """For a face, summed as the tracker will sum it, until that is enough."""
 
 
 @dataclass
@@ -88,6 +90,7 @@ class FrameDetector:
         thumbnail = grey.thumbnail(THUMBNAIL)
         done = self.flush() if self._is_cut(frame, thumbnail) else []
         self._pending.append(_Pending(frame, self._previous is None, self._observe(frame, grey)))
+        self._look_ahead()
         self._previous = (frame, thumbnail)
         return done + (self._close_window(STRIDE) if len(self._pending) == WINDOW else [])
 
@@ -180,12 +183,24 @@ class FrameDetector:
                     found.append((self._finder.calibration(float(logits[i])), boxes[i]))
         return found
 
+    def _look_ahead(self) -> None:
+        """The wait is put to use: a face that is proven now is sure in the frames that wait."""
+        tracker, now = self._settings.tracker, self._pending[-1]
+        gap_us = abs(now.frame.t_us - self._previous[0].t_us) if self._previous else 0
+        weight = -math.expm1(-gap_us / tracker.fresh_us)
+        for tube, seen in now.observations.items():
+            if tube.evidence > tracker.confirming_evidence:
+                continue
+            ratio = seen.log_odds - tracker.birth_threshold
+            tube.evidence = max(tube.evidence + weight * ratio, ratio)
+            if tube.evidence > tracker.confirming_evidence:
+                first = next(p.observations[tube] for p in self._pending if tube in p.observations)
+                first.log_odds = tracker.birth_threshold + tube.evidence
+
     def _close_window(self, finished: int) -> list[DetectedFrame]:
         window, lowest = self._pending, self._settings.tracker.keep_threshold
         for tube in dict.fromkeys(tube for pending in window for tube in pending.observations):
             frames = [p for p in window if tube in p.observations]
-            if not tube.is_proven:
-                self._look_ahead(tube, frames)
             frames = [p for p in frames if p.observations[tube].log_odds >= lowest]
             if tube.clear_frames and frames:
                 boxes = self._observer.steady([pending.observations[tube] for pending in frames])
@@ -195,15 +210,6 @@ class FrameDetector:
                     pending.sums[tube] = pending.sums.get(tube, 0) + weight * np.append(box, 1)
         self._pending = window[finished:]
         return [_detected(pending, self._finder.embedding) for pending in window[:finished]]
-
-    def _look_ahead(self, tube: _Tube, frames: list[_Pending]) -> None:
-        """The wait is put to use: a new face that a window proves is sure from its first frame."""
-        tracker, seen = self._settings.tracker, [pending.observations[tube] for pending in frames]
-        gaps_us = np.abs(np.diff([pending.frame.t_us for pending in frames], prepend=np.inf))
-        ratios = np.array([one.log_odds for one in seen]) - tracker.birth_threshold
-        evidence = float(np.cumsum(ratios * -np.expm1(-gaps_us / tracker.fresh_us)).max())
-        if evidence > tracker.confirming_evidence:
-            seen[0].log_odds, tube.is_proven = tracker.birth_threshold + evidence, True
 
 
 @kernel
