@@ -13,14 +13,14 @@ from eventface.events.counts import Counts
 from eventface.events.denoise import Denoiser
 
 # The detector knows the surfaces of short windows, so it takes longer ones in steps.
-LONGEST_UNDIVIDED_US, STEP_US = 50_000, 20_000
+STEP_US = 20_000
 # Events from this long before the open window go back into their own, as one would smear them.
 CATCH_UP_US = 100_000
 _LAST_TIME_US = 2**62
 
 
 def steps_per_window(window_us: int) -> int:
-    return 1 if window_us <= LONGEST_UNDIVIDED_US else -(-window_us // STEP_US)
+    return max(window_us // STEP_US, 1)
 
 
 class Surface:
