@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eventface.compute.jit import kernel
+from eventface.compute.jit import kernel, subkernel
 from eventface.compute.layers import correlate_layer
 
 DIMENSIONS = 64
@@ -26,5 +26,15 @@ class Embedding(NamedTuple):
 
 @kernel
 def _embed(maps: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    vector = correlate_layer(maps.reshape(1, *maps.shape), weights, bias, 1, False).reshape(-1)
+    return _unit(correlate_layer(maps.reshape(1, *maps.shape), weights, bias, 1, False).reshape(-1))
+
+
+@kernel
+def blend(known: np.ndarray, seen: np.ndarray, rate: float) -> np.ndarray:
+    """The appearance that lies this share of the way from one to the other."""
+    return _unit(known + np.float32(rate) * (seen - known))
+
+
+@subkernel
+def _unit(vector: np.ndarray) -> np.ndarray:
     return vector / np.float32(np.sqrt((vector * vector).sum()) + 1e-12)

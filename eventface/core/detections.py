@@ -37,8 +37,6 @@ class Target(Protocol):
     state: TrackState
     is_overlapped: bool
     """Whether its head touches another's."""
-    log_odds: float
-    """Of its last detection."""
 
     @property
     def existence(self) -> Waiting: ...

@@ -49,7 +49,10 @@ class Follower:
         return Detections("kcf", found, followed)
 
     def learn(self, surface: Surface, targets: Sequence[Target]) -> None:
-        """From the faces that have just been verified, where the tracker now has them."""
+        """From the faces that have just been verified, where the tracker now has them.
+
+        Misses count too: a template from hits alone loses more of the faces that cross.
+        """
         filters, self._filters = self._filters, {}
         for target in targets:
             if target.state is TrackState.CONFIRMED and not target.is_overlapped:

@@ -46,11 +46,10 @@ def has_moved(target: Target) -> bool:
 
 def is_due(target: Target) -> bool:
     """A track is verified often while that may change its state."""
+    is_coming_back = target.existence.unseen_us <= target.existence.unmeasured_us
     if target.state is TrackState.CONFIRMED:
         period_us = SCAN_US if target.is_missing or target.is_contested else VERIFY_US
-    elif target.state is TrackState.TENTATIVE:
-        period_us = SCAN_US if target.log_odds > 0 else VERIFY_US
-    elif target.existence.unseen_us <= target.existence.unmeasured_us:  # Its face is coming back.
+    elif target.state is TrackState.TENTATIVE or is_coming_back:
         period_us = SCAN_US
     else:  # The longer it is hidden, the more it is left to the scan.
         period_us = max(math.isqrt(SCAN_US * target.existence.unseen_us), VERIFY_US)

@@ -24,6 +24,11 @@ class Existence:
         """A face cannot leave without making events."""
         return self.unseen_events > self._settings.leaving_events
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether neither branch has looked at it of late."""
+        return min(self.unmeasured_us, self.unframed_us) >= self._settings.recent_us
+
     def wait(self, elapsed_us: int, events_per_pixel: float) -> None:
         kept = math.exp(-elapsed_us / self._settings.lost_us)
         self.unseen_us += elapsed_us
@@ -51,7 +56,7 @@ class Existence:
         # A hit with nothing new in it, as from a scan of the same surface, stands in for the last.
         total = self._earlier_evidence + self._weight * max(log_ratio, -bound)
         if log_ratio > 0:
-            self.unseen_us, self.unseen_events = 0, 0.0
+            self.unseen_us = 0
             # However little of it is new, it says no less than it would by itself.
             self.evidence = min(max(total, log_ratio, self.evidence), 2 * bound)
         elif is_new:

@@ -4,7 +4,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from eventface.compute.jit import kernel
+from eventface.compute.embedding import blend
 from eventface.core.detections import Box, Detection, Kind
 from eventface.core.settings import TrackerSettings
 from eventface.tracking.motion import Motion
@@ -43,7 +43,7 @@ class Identity:
     def learn(self, detection: Detection, rate: float) -> None:
         if (seen := detection.appearance) is not None and self.doubted_us is None:
             known = self._appearances.get(detection.kind, seen)
-            self._appearances[detection.kind] = _blend(known, seen, rate)
+            self._appearances[detection.kind] = blend(known, seen, rate)
 
     def review(self, motion: Motion, log_odds: float, width: int) -> None:
         """With the log-odds of the track's last measurement."""
@@ -79,12 +79,6 @@ class Identity:
         likeness = self.likeness(detection) or 0.0
         needed = HALF_IN_VIEW if self.is_fresh(t_us) else WHOLLY_IN_VIEW
         return likeness if _inset(detection.box, width) >= needed else max(likeness, 0.0)
-
-
-@kernel
-def _blend(known: np.ndarray, seen: np.ndarray, rate: float) -> np.ndarray:
-    mean = known + np.float32(rate) * (seen - known)
-    return mean / np.float32(np.sqrt((mean * mean).sum()) + 1e-12)
 
 
 def _inset(box: Box, width: int) -> float:

@@ -16,7 +16,7 @@ WEAK_ALLOWANCE = 0.1
 
 class Track:
     def __init__(self, first: Detection, t_us: int, settings: TrackerSettings) -> None:
-        self._settings, self.last_hit = settings, first
+        self._settings, self.last_match = settings, first
         self.motion = Motion(first, t_us, settings)
         self.existence, self.identity = Existence(settings), Identity(settings)
         self.identity.learn(first, 1.0)
@@ -86,7 +86,7 @@ class Track:
 
     def observe(self, detection: Detection, t_us: int) -> None:
         settings, log_odds, is_new = self._settings, detection.log_odds, self.state is TENTATIVE
-        existence, self.last_hit = self.existence, detection
+        existence, self.last_match = self.existence, detection
         waited_us = existence.unframed_us if detection.kind == "frames" else existence.unmeasured_us
         # A half-hidden face gives a poor box, and a faded one an old box.
         trust = _sigmoid(log_odds - settings.birth_threshold)
@@ -101,18 +101,18 @@ class Track:
             if is_weak and (likeness < 0 or self._may_score_low):
                 log_odds = min(log_odds + likeness, settings.birth_threshold)
         # A face grows clearer as its events gather, and its first boxes may have been far off.
-        if is_new or (detection.log_odds > self._best_log_odds and not self.is_overlapped):
-            self._best_log_odds = max(self._best_log_odds, detection.log_odds)
+        if detection.log_odds > self._best_log_odds and not self.is_overlapped:
+            self._best_log_odds = detection.log_odds
             self.motion.filter.loosen()
         if trust > 0 and (self.state in (TENTATIVE, CONFIRMED) or log_odds > self.threshold):
             self.motion.locate(detection, t_us, trust)
         if is_new or (self.state is CONFIRMED and not self.is_overlapped):
             recency = 1 - math.exp(-waited_us / settings.recent_us)
             self.identity.learn(detection, 1.0 if is_new else trust * recency)
-        unexplained = existence.unseen_events
         self._measured(detection.kind, log_odds)
-        if detection.log_odds <= self.threshold:  # What a face leaves behind looks like it too.
-            existence.unseen_events = unexplained
+        # What a face leaves behind looks like it too, so a hit by likeness alone explains nothing.
+        if min(log_odds, detection.log_odds) > self.threshold:
+            existence.unseen_events = 0.0
 
     def miss(self, kind: Kind) -> None:
         self._measured(kind, self.threshold - self._settings.confirming_evidence)

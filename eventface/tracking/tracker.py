@@ -6,8 +6,8 @@ from typing import cast
 
 import numpy as np
 
-from eventface.compute.boxes import HEAD_MARGIN, NMS_IOU, iou
-from eventface.core.detections import Detection, Detections
+from eventface.compute.boxes import HEAD_MARGIN, NMS_IOU, iou, non_max_suppression
+from eventface.core.detections import NO_BOXES, Detection, Detections
 from eventface.core.events import Size
 from eventface.core.settings import TrackerSettings
 from eventface.tracking.assignment import assign
@@ -22,6 +22,8 @@ class Tracker:
 
     def __init__(self, size: Size, settings: TrackerSettings) -> None:
         self.size, self._settings = size, settings
+        self._hopeless = settings.birth_threshold - settings.confirming_evidence
+        """The log-odds at which one detection refutes a newcomer."""
         self.tracks: list[Track] = []
         self.t_us = 0
         self._ids = itertools.count(1)
@@ -48,7 +50,7 @@ class Tracker:
     def review(self) -> None:
         """Move each track to the state that its evidence and its neighbours call for."""
         enough = self._settings.confirming_evidence
-        proven = [t for t in self.tracks if t.state is TENTATIVE and t.existence.evidence >= enough]
+        proven = [track for track in self._merge_newcomers() if track.existence.evidence >= enough]
         if proven:
             self._confirm(proven)
         known = [(t, self._neighbours(t)) for t in self.tracks if t.state is not TENTATIVE]
@@ -76,18 +78,28 @@ class Tracker:
                 track.observe(match, t_us)
             elif track in sought:
                 track.miss(kind)
-        hopeless = settings.birth_threshold - settings.confirming_evidence
         tracks += [
             Track(detection, self.t_us, settings)
             for column, detection in enumerate(found)
-            if detection.log_odds > hopeless and column not in matches.values()
+            if detection.log_odds > self._hopeless and column not in matches.values()
         ]
+
+    def _merge_newcomers(self) -> list[Track]:
+        """Several tentative tracks on one face would share its detections. The likeliest stays."""
+        new = [track for track in self.tracks if track.state is TENTATIVE]
+        if len(new) > 1:
+            boxes = np.array([track.box for track in new])
+            evidence = np.array([track.existence.evidence for track in new])
+            kept = non_max_suppression(boxes, evidence, -np.inf, len(new), NO_BOXES, NMS_IOU)
+            new = [new[i] for i in kept]
+            self.tracks = [t for t in self.tracks if t.state is not TENTATIVE or t in new]
+        return new
 
     def _confirm(self, proven: list[Track]) -> None:
         """A newcomer near a missing track is that face come back, and goes on under its id."""
         known = [track for track in self.tracks if track.state is not TENTATIVE]
         gains = [[self._return_gain(old, new) for new in proven] for old in known]
-        matches = assign(gains, lambda i, j: known[i].identity.likeness(proven[j].last_hit) or 0)
+        matches = assign(gains, lambda i, j: known[i].identity.likeness(proven[j].last_match) or 0)
         for row, column in matches.items():
             new, old = proven[column], known[row]
             new.track_id, new.identity = self.identify(old), old.identity
@@ -101,7 +113,7 @@ class Tracker:
         is_duplicate = iou(np.array(old.box), np.array(new.box)) > NMS_IOU
         if not (old.is_missing or is_duplicate):
             return 0.0
-        if old.identity.is_refuted_by(new.last_hit, self.size[0], self.t_us):
+        if old.identity.is_refuted_by(new.last_match, self.size[0], self.t_us):
             return 0.0
         distance = old.motion.distance(new.box, self.t_us, old.state)
         gain = 2 * self._settings.confirming_evidence - distance
@@ -141,11 +153,9 @@ class Tracker:
             track.identity.hidden_by.update(t.identity for t in neighbours)
 
     def _survives(self, track: Track) -> bool:
-        settings = self._settings
-        if track.state is TENTATIVE:
-            is_refuted = track.existence.evidence <= -settings.confirming_evidence
-            return not is_refuted and track.existence.unseen_us < settings.recent_us
-        return track.state is not LOST or track.existence.unseen_us < settings.lost_us
+        if track.state is TENTATIVE:  # A faint face may be in doubt for long.
+            return track.log_odds > self._hopeless and not track.existence.is_stale
+        return track.state is not LOST or track.existence.unseen_us < self._settings.lost_us
 
 
 def _touch(first: Track, second: Track) -> bool:
