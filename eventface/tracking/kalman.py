@@ -51,10 +51,17 @@ class BoxFilter:
         self._update_centre(dx, dy, variance, 0.0)
         self._drift_variance += drift
 
-    def update_box(self, dx: float, dy: float, w: float, h: float, variance: float) -> None:
-        """Take in a detection, whose centre lies so many pixels from this one."""
-        self._drift_variance *= 1 - self._update_centre(dx, dy, variance, self._drift_variance)
-        gain = self._size_variance / (self._size_variance + variance)
+    def update_box(
+        self, dx: float, dy: float, w: float, h: float, variance: float, trust: float = 1.0
+    ) -> None:
+        """Take in a detection, whose centre lies so many pixels from this one.
+
+        Poor ones get the size wrong in the same way each time, so it is trusted less still.
+        """
+        centre_gain = self._update_centre(dx, dy, variance / trust, self._drift_variance)
+        self._drift_variance *= 1 - centre_gain
+        weighted = self._size_variance * trust**2
+        gain = weighted / (weighted + variance)
         self.w += gain * (w - self.w)
         self.h += gain * (h - self.h)
         self._size_variance *= 1 - gain

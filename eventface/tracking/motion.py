@@ -78,7 +78,7 @@ class Motion:
             self._bias = _sum(self._bias, _sum(box, before, -1), trust)
             return
         x, y = kalman.x, kalman.y
-        kalman.update_box(*self._offset(box, t_us), *box[2:], self._variance(detection) / trust)
+        kalman.update_box(*self._offset(box, t_us), *box[2:], self._variance(detection), trust)
         if t_us < self.t_us:
             self._path.shift(kalman.x - x, kalman.y - y)
         if is_frame and self._has_events:
