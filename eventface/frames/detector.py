@@ -57,7 +57,7 @@ class _Tube:
     last_seen: Observation | None = None
     clear_frames: int = 0
     evidence: float = 0.0
-    """For a face, summed as the tracker will sum it, until that is enough."""
+    """Its log-odds beyond the birth threshold, summed until they are enough to confirm it."""
 
 
 @dataclass

@@ -37,6 +37,12 @@ class Existence:
         self.unseen_events = max(self.unseen_events * kept + events_per_pixel, 0)
         self.unmeasured_events = max(self.unmeasured_events + events_per_pixel, 0)
 
+    def fade(self, elapsed_us: int) -> None:
+        """For a newcomer. Clutter that looks a little like a face would add up to one in time."""
+        kept = math.exp(-elapsed_us / self._settings.recent_us)
+        self.evidence *= kept
+        self._earlier_evidence *= kept
+
     def take_weight(self, kind: Kind) -> float:
         """The share of a measurement that is new. Silence is no evidence."""
         settings = self._settings

@@ -76,6 +76,8 @@ class Track:
 
     def predict(self, t_us: int, elapsed_us: int, events_per_pixel: float) -> None:
         self.existence.wait(elapsed_us, events_per_pixel)
+        if self.state is TENTATIVE:
+            self.existence.fade(elapsed_us)
         self.motion.predict(t_us, elapsed_us, events_per_pixel, self.state)
 
     def gain(self, detection: Detection, t_us: int) -> float:

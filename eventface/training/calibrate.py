@@ -60,7 +60,7 @@ def fit_platt(logits: np.ndarray, is_face: np.ndarray) -> Calibration | None:
 
 
 def event_scorer(model: Model) -> Scorer:
-    """The detector's own steps, on a whole snapshot."""
+    """The cascade on a whole snapshot. Stage 3 looks again at the box that it has found."""
     propose, stage2 = mining.proposer(model.cascade), Verifier(model.stage2, STAGE2_PATCH)
     stage3 = Verifier(cast(Sequence[Layer], model.stage3), PATCH)
 
