@@ -106,6 +106,15 @@ def write_video(path, images, rate=25):
     return path
 
 
+def write_labelled_photos(folder):
+    folder.mkdir()
+    cv2.imwrite(str(folder / "astronaut.png"), astronaut())
+    folder.with_suffix(".csv").write_text(
+        f"image,x,y,w,h\nastronaut.png,{','.join(map(str, ASTRONAUT_FACE))}\n"
+    )
+    return folder
+
+
 def write_labelled_video(path, shots):
     shots = list(shots)
     rows = [

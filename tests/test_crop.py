@@ -18,10 +18,13 @@ from helpers import SIZE, draw_heads, scene, sway, write_video
 import eventface
 from eventface import DamagedInputError, SensorSettings, Settings, TrainingSettings
 from eventface.compute.boxes import iou
+from eventface.compute.calibration import Calibration
 from eventface.compute.model_file import USUAL_CALIBRATION
 from eventface.core.bundled import DEFAULT_BACKBONE
+from eventface.core.images import Pyramid
 from eventface.core.results import Frame
 from eventface.formats.aedat4.writer import Aedat4Writer
+from eventface.frames import observer
 from eventface.frames.backbone import load_backbone
 from eventface.frames.detector import FrameDetector
 from eventface.pipeline.frame_branch import track_frames
@@ -106,6 +109,29 @@ def test_a_half_hidden_face_is_held_and_one_that_leaves_is_not():
     )
     assert [[f.track_id for f in r.faces] for r in results[:55]] == [[1]] * 55
     assert not any(result.faces for result in results[62:])
+
+
+def test_an_unsure_face_scores_the_same_in_a_mirror(monkeypatch):
+    backbone, image = load_backbone(), draw_heads([(173, 130, 90)])[0]
+    looker, box = observer.Observer(backbone, backbone, "original"), np.array([139.0, 85, 68, 90])
+
+    def difference():
+        views = map(Pyramid, (image, image[:, ::-1].copy()))
+        direct, mirrored = (looker.observe(view, view, box) for view in views)
+        mirrored.box[0] = SIZE[0] - mirrored.box[0] - mirrored.box[2]
+        return max(abs(direct.log_odds - mirrored.log_odds), *np.abs(direct.box - mirrored.box))
+
+    monkeypatch.setattr(observer, "UNSURE", (0, 0))
+    alone = difference()
+    monkeypatch.setattr(observer, "UNSURE", (-99, 99))
+    assert difference() < alone / 5
+
+
+def test_a_fair_face_is_cropped_in_the_frames_that_wait_when_it_is_proven(monkeypatch):
+    """It takes five frames, and so two windows."""
+    monkeypatch.setattr(Calibration, "__call__", lambda _, logit: 4.6 if logit > 8 else -9.0)
+    results = crop_images([draw_heads([sway(0)])[0]] * 8)
+    assert [len(result.faces) for result in results] == [0, 0] + [1] * 6
 
 
 def test_a_cut_starts_afresh():

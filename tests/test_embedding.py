@@ -1,14 +1,13 @@
 import itertools
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
-from helpers import ASTRONAUT_FACE, astronaut
+from helpers import write_labelled_photos
 
 import eventface
 from eventface import TrainingSettings
-from eventface.compute.embedding import DIMENSIONS, Embedding
+from eventface.compute.embedding import DIMENSIONS, Embedding, blend
 from eventface.core.progress import silent
 from eventface.datasets.items import find_items
 from eventface.detection.model import load_model
@@ -22,12 +21,7 @@ RELEASED = Path(__file__).with_name("released")
 
 @pytest.fixture
 def photos(tmp_path):
-    (folder := tmp_path / "photos").mkdir()
-    cv2.imwrite(str(folder / "a.png"), astronaut())
-    (tmp_path / "photos.csv").write_text(
-        f"image,x,y,w,h\na.png,{','.join(map(str, ASTRONAUT_FACE))}\n"
-    )
-    return folder
+    return write_labelled_photos(tmp_path / "photos")
 
 
 def test_an_embedding_is_a_linear_map_scaled_to_unit_length(rng):
@@ -37,6 +31,11 @@ def test_an_embedding_is_a_linear_map_scaled_to_unit_length(rng):
     np.testing.assert_allclose(
         Embedding(weights, bias)(maps), expected / np.linalg.norm(expected), atol=1e-5
     )
+
+
+def test_a_blend_of_two_appearances_lies_between_them_at_unit_length():
+    known, seen = np.eye(2, dtype="f4")
+    np.testing.assert_allclose(blend(known, seen, 0.25), np.array([3, 1]) / 10**0.5, atol=1e-6)
 
 
 def test_the_discriminant_tells_new_people_apart_through_a_larger_nuisance(rng):

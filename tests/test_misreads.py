@@ -296,7 +296,7 @@ def test_a_span_does_not_hide_damage(cli, tmp_path, thin_events, span):
     assert "lost bytes" in cli("detect", "a.aedat4", *span, expect=3).stderr
 
 
-@pytest.mark.parametrize("window_us", [100_000, 333_333, 500_000, 1_000_000])
+@pytest.mark.parametrize("window_us", [50_000, 100_000, 333_333, 500_000, 1_000_000])
 def test_long_windows_find_the_face_where_short_ones_do(demo_results, window_us):
     results = list(eventface.detect(DEMO_RECORDING, Settings(window_us=window_us)))
     assert [r.t_us for r in results] == list(range(window_us, 1_600_000 + window_us, window_us))

@@ -25,12 +25,13 @@ class Scene:
     def __init__(self, **settings):
         self.tracker = Tracker((346, 260), TrackerSettings(**settings))
 
-    def step(self, *found, events=BUSY, times=1):
+    def step(self, *found, events=BUSY, times=1, looks=True):
         """The x of each confirmed track, by id."""
         tracker = self.tracker
         for _ in range(times):
             tracker.predict(tracker.t_us + STEP_US, STEP_US, [events] * len(tracker.tracks))
-            tracker.update(Detections("events", found, tuple(tracker.tracks)), tracker.t_us)
+            if looks:
+                tracker.update(Detections("events", found, tuple(tracker.tracks)), tracker.t_us)
             tracker.review()
         shown = [track for track in tracker.tracks if track.state is CONFIRMED]
         return {tracker.identify(track): track.motion.filter.x for track in shown}
@@ -73,6 +74,36 @@ def test_a_clear_face_is_confirmed_at_once_and_a_fair_one_by_new_events():
     assert Scene().step(face(100, log_odds=5), times=10)
     assert not Scene().step(face(100, log_odds=5), times=1000, events=0)
     assert not Scene().step(face(100, log_odds=2), times=1000)
+
+
+def test_clutter_just_above_the_threshold_never_adds_up_to_a_face():
+    threshold = TrackerSettings().birth_threshold
+    assert not Scene().step(face(100, log_odds=threshold + 0.2), times=1000)
+
+
+@pytest.mark.parametrize("ending", [{}, {"events": 0, "times": 25, "looks": False}])
+def test_a_faint_newcomer_stays_tentative_until_it_is_missed_or_silent(ending):
+    scene = Scene()
+    scene.step(face(100, log_odds=2))
+    (first,) = scene.tracker.tracks
+    scene.step(face(100, log_odds=2), times=100)
+    assert scene.tracker.tracks == [first]
+    scene.step(**ending)
+    assert not scene.tracker.tracks
+
+
+def test_two_newcomers_that_are_led_to_one_face_become_one_track():
+    scene = Scene()
+    scene.step(face(100, h=90, log_odds=5), face(100, h=50, log_odds=5))
+    assert scene.states == [TENTATIVE] * 2
+    assert len(scene.step(face(100, h=72), face(100, h=62))) == 1
+
+
+def test_poor_detections_hardly_change_a_tracks_size():
+    scene = Scene()
+    scene.step(face(100), times=20)
+    assert scene.step(face(105, h=72, log_odds=1), times=25) == {1: pytest.approx(105, abs=1)}
+    assert scene.tracker.tracks[0].box[3] < 64
 
 
 def test_silence_is_no_evidence_against_a_face():

@@ -13,7 +13,7 @@ from eventface.compute.boxes import iou
 from eventface.core.detections import Detection, TrackState
 from eventface.core.events import select
 from eventface.core.results import Frame
-from eventface.detection.follower import Follower
+from eventface.detection.follower import STALE_US, Follower
 from eventface.events.decay import still
 from eventface.pipeline.frame_branch import track_frames
 from eventface.simulation.footage import Shot
@@ -156,6 +156,8 @@ def test_the_kcf_alone_follows_a_face():
     track.predict(20_000, 20_000, 0.1)
     (found,) = follower.follow(SimpleNamespace(fading=planes), [track]).found
     np.testing.assert_allclose(found.box, moved, atol=2)
+    track.predict(20_000 + STALE_US, STALE_US, 0)
+    assert not follower.follow(SimpleNamespace(fading=planes), [track]).found, "an old template"
 
 
 @pytest.mark.parametrize("seed", range(4))

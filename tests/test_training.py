@@ -4,7 +4,13 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from helpers import ASTRONAUT_FACE, astronaut, draw_heads, scene, sway, write_labelled_video
+from helpers import (
+    draw_heads,
+    scene,
+    sway,
+    write_labelled_photos,
+    write_labelled_video,
+)
 
 import eventface
 from eventface import DEMO_RECORDING, SensorSettings, Settings, TrainingSettings
@@ -24,12 +30,9 @@ from eventface.training.train import split_by_file
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
-    for folder in ("photos", "videos", "no_face"):
+    for folder in ("videos", "no_face"):
         (root / folder).mkdir()
-    cv2.imwrite(str(root / "photos" / "astronaut.png"), astronaut())
-    (root / "photos.csv").write_text(
-        f"image,x,y,w,h\nastronaut.png,{','.join(map(str, ASTRONAUT_FACE))}\n"
-    )
+    write_labelled_photos(root / "photos")
     for name in ("coffee", "brick"):
         cv2.imwrite(str(root / "no_face" / f"{name}.png"), getattr(skimage.data, name)())
     for number in range(2):

@@ -92,7 +92,7 @@ class TrackerSettings(Frozen):
     lost_us: Microseconds = Field(default=5_000_000, ge=100_000, le=3_600_000_000)
     """How long a lost face keeps its id. Higher: a stranger in its place is likelier to get it."""
     recent_us: Microseconds = Field(default=500_000, ge=1_000, le=1_000_000)
-    """How far back speed and appearance are averaged. Higher: they are steadier, but older."""
+    """How far back speed, looks and a newcomer's evidence count. Higher: steadier, but older."""
     acceleration_noise: float = Field(default=8.0, gt=0, le=1000)
     """Change of speed within 1 s, in face heights a second. Higher: boxes lag less, jitter more."""
     size_noise: float = Field(default=0.05, gt=0, le=100)
