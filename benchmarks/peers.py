@@ -163,7 +163,7 @@ RENDERINGS = {
     "s": Rendering(25, 1.3, 2),
     "viola-jones": Rendering(50, 2.0),
 }
-CALIBRATIONS = {"n": Calibration(slope=4, intercept=6), "s": Calibration(slope=1, intercept=4)}
+CALIBRATIONS = {"n": Calibration(slope=1.4, intercept=5), "s": Calibration(slope=3, intercept=5)}
 BYTETRACK = {
     ("events", "n"): ByteTrackSettings(0.5, 30, 0.999),
     ("events", "s"): ByteTrackSettings(0.3, 30, 0.999),

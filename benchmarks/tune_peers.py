@@ -27,7 +27,7 @@ RENDERINGS = [
 ]
 CALIBRATIONS = [
     Calibration(slope=slope, intercept=intercept)
-    for slope, intercept in itertools.product((0.5, 1, 2, 4, 8), (3, 4, 6, 9))
+    for slope, intercept in itertools.product((0.7, 1, 1.4, 2, 3, 4, 6), (3, 4, 5, 6, 7, 9))
 ]
 BYTETRACKS = [
     peers.ByteTrackSettings(*values)
