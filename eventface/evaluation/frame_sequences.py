@@ -37,10 +37,11 @@ def frame_sequence(item: Item, settings: Settings) -> LabelledSequence:
         )
     labels: dict[int, np.ndarray] = {}
     damage = DamageLog(str(item.path))
+    photo = read_photo(item.path, colour=True) if item.kind == "photo" else None
 
     def play() -> Iterator[Frame]:
-        if item.kind == "photo":
-            pictures = iter([(0, read_photo(item.path, colour=True), item.labels.faces.get(None))])
+        if photo is not None:
+            pictures = iter([(0, photo, item.labels.faces.get(None))])
         else:
             pictures = labelled_frames(item, damage, "rgb24")
         for t_us, image, faces in pictures:
