@@ -76,9 +76,9 @@ def test_a_clear_face_is_confirmed_at_once_and_a_fair_one_by_new_events():
     assert not Scene().step(face(100, log_odds=2), times=1000)
 
 
-def test_clutter_just_above_the_threshold_never_adds_up_to_a_face():
+def test_quiet_clutter_just_above_the_threshold_never_adds_up_to_a_face():
     threshold = TrackerSettings().birth_threshold
-    assert not Scene().step(face(100, log_odds=threshold + 0.2), times=1000)
+    assert not Scene().step(face(100, log_odds=threshold + 0.2), events=0.02, times=1000)
 
 
 @pytest.mark.parametrize("ending", [{}, {"events": 0, "times": 25, "looks": False}])
@@ -90,6 +90,16 @@ def test_a_faint_newcomer_stays_tentative_until_it_is_missed_or_silent(ending):
     assert scene.tracker.tracks == [first]
     scene.step(**ending)
     assert not scene.tracker.tracks
+
+
+def test_a_scan_saves_a_newcomer_that_its_verification_has_missed():
+    scene = Scene()
+    scene.step(face(100, log_odds=2))
+    tracker = scene.tracker
+    tracker.update(Detections("events", [], tuple(tracker.tracks)), tracker.t_us)
+    tracker.update(Detections("events", [face(104, log_odds=2)]), tracker.t_us)
+    tracker.review()
+    assert scene.states == [TENTATIVE]
 
 
 def test_two_newcomers_that_are_led_to_one_face_become_one_track():

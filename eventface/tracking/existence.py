@@ -37,9 +37,10 @@ class Existence:
         self.unseen_events = max(self.unseen_events * kept + events_per_pixel, 0)
         self.unmeasured_events = max(self.unmeasured_events + events_per_pixel, 0)
 
-    def fade(self, elapsed_us: int) -> None:
-        """For a newcomer. Clutter that looks a little like a face would add up to one in time."""
-        kept = math.exp(-elapsed_us / self._settings.recent_us)
+    def fade(self, elapsed_us: int, events_per_pixel: float) -> None:
+        """For a newcomer. The same clutter, seen again and again, would add up to a face."""
+        unchanged = math.exp(-max(events_per_pixel, 0) / self._settings.leaving_events)
+        kept = math.exp(-unchanged * elapsed_us / self._settings.recent_us)
         self.evidence *= kept
         self._earlier_evidence *= kept
 

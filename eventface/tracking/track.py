@@ -77,7 +77,7 @@ class Track:
     def predict(self, t_us: int, elapsed_us: int, events_per_pixel: float) -> None:
         self.existence.wait(elapsed_us, events_per_pixel)
         if self.state is TENTATIVE:
-            self.existence.fade(elapsed_us)
+            self.existence.fade(elapsed_us, events_per_pixel)
         self.motion.predict(t_us, elapsed_us, events_per_pixel, self.state)
 
     def gain(self, detection: Detection, t_us: int) -> float:
@@ -85,6 +85,11 @@ class Track:
         bound = self._settings.confirming_evidence
         distance = self.motion.distance(self.motion.unbiased(detection), t_us, self.state)
         return min(detection.log_odds - self.threshold, bound) + bound - distance
+
+    def is_helped_by(self, detection: Detection) -> bool:
+        """A hit helps any track. A newcomer also needs whatever beats its last detection."""
+        to_beat = min(self.threshold, self.log_odds) if self.state is TENTATIVE else self.threshold
+        return detection.log_odds > to_beat
 
     def observe(self, detection: Detection, t_us: int) -> None:
         settings, log_odds, is_new = self._settings, detection.log_odds, self.state is TENTATIVE

@@ -73,7 +73,7 @@ class Tracker:
             if match and track.identity.is_refuted_by(match, self.size[0], self.t_us):
                 track.give_way()
                 del matches[row]
-            elif match and (track in sought or match.log_odds > track.threshold):
+            elif match and (track in sought or track.is_helped_by(match)):
                 track.identity.accept(match, self.size[0], self.t_us)
                 track.observe(match, t_us)
             elif track in sought:
