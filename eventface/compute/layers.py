@@ -43,6 +43,13 @@ def decode_boxes(outputs: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     return boxes
 
 
+def mean_with_mirrored(outputs: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    """From a last layer's [image, y, x, output], for some images and for their mirror images."""
+    turned_back = mirrored[:, :, ::-1].copy()
+    turned_back[..., 1] *= -1
+    return (outputs + turned_back) / 2
+
+
 @subkernel
 def window_offsets(shape: tuple[int, ...], side: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
     """Flat offsets in maps of this shape: of each window's corner, and of each tap from there."""

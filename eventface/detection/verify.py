@@ -7,7 +7,7 @@ import numpy as np
 
 from eventface.compute.calibration import UNSURE, Calibration
 from eventface.compute.embedding import HIDDEN_LAYER
-from eventface.compute.layers import Layer, decode_boxes
+from eventface.compute.layers import Layer, decode_boxes, mean_with_mirrored
 from eventface.compute.network import Network
 from eventface.events.decay import FadingSurface
 from eventface.events.patches import FACE_SHARE, PATCH, mirror, patches
@@ -30,7 +30,7 @@ class Verifier:
     def on(self, fading: FadingSurface, candidates: np.ndarray) -> Verified:
         images = patches(fading, candidates, self._side, FACE_SHARE)
         traces = self._network.trace(images)
-        outputs = self._revise(images, traces[-1].activations[:, 0, 0])
+        outputs = self._revise(images, traces[-1].activations)[:, 0, 0]
         hidden_maps = traces[HIDDEN_LAYER:][0].activations
         return Verified(outputs[:, 0].astype(float), decode_boxes(outputs, candidates), hidden_maps)
 
@@ -44,11 +44,9 @@ class MirroredVerifier(Verifier):
         self._unsure = tuple(map(calibration.logit_for, UNSURE))
 
     def _revise(self, images: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        low, high = self._unsure
-        if unsure := [i for i, logit in enumerate(outputs[:, 0].tolist()) if low < logit < high]:
+        (low, high), logits = self._unsure, outputs[:, 0, 0, 0].tolist()
+        if unsure := [i for i, logit in enumerate(logits) if low < logit < high]:
             turned = images[unsure]
             mirror(turned)
-            mirrored = self._network(turned)[:, 0, 0]
-            mirrored[:, 1] *= -1
-            outputs[unsure] = (outputs[unsure] + mirrored) / 2
+            outputs[unsure] = mean_with_mirrored(outputs[unsure], self._network(turned))
         return outputs

@@ -10,6 +10,7 @@ from eventface.compute.boxes import candidates_of
 from eventface.compute.calibration import UNSURE
 from eventface.compute.embedding import HIDDEN_LAYER
 from eventface.compute.fft import Transform
+from eventface.compute.layers import mean_with_mirrored
 from eventface.compute.network import Trace
 from eventface.core.images import Pyramid
 from eventface.frames import method, search
@@ -51,10 +52,15 @@ def partly_the_same(before: Observation, now: Observation) -> bool:
 
 
 class Observer:
-    """The `finder` says whether and where there is a face; the `backbone` makes response maps."""
+    """The `finder` says whether and where there is a face; the `backbone` makes response maps.
 
-    def __init__(self, finder: Backbone, backbone: Backbone, kind: method.MapKind) -> None:
-        self._finder, self._backbone, self._kind = finder, backbone, kind
+    Training leaves out the mirror image, as it takes a calibration to say what is unsure.
+    """
+
+    def __init__(
+        self, finder: Backbone, backbone: Backbone, kind: method.MapKind, *, mirrors: bool = True
+    ) -> None:
+        self._finder, self._backbone, self._kind, self._mirrors = finder, backbone, kind, mirrors
         assert finder.calibration is not None
         self._calibration, self._selectable = finder.calibration, backbone.selectable
         depth = backbone.network.layers[0].weights.shape[2] if kind == "original" else 1
@@ -72,12 +78,12 @@ class Observer:
         traces = self._finder.network.trace(patch[None])
         left, top = candidate[:2] - step * side / 2
         hidden_maps = traces[HIDDEN_LAYER].activations[0]
-        outputs = traces.pop().activations[0]
-        logit, found = search.blend_outputs(outputs, left, top, step)
-        if UNSURE[0] < self._calibration(logit) < UNSURE[1]:
-            mirrored = self._finder.network(np.ascontiguousarray(patch[None, :, ::-1]))[0, :, ::-1]
-            mirrored[..., 1] *= -1
-            logit, found = search.blend_outputs((outputs + mirrored) / 2, left, top, step)
+        outputs = traces.pop().activations
+        logit, found = search.blend_outputs(outputs[0], left, top, step)
+        if self._mirrors and UNSURE[0] < self._calibration(logit) < UNSURE[1]:
+            mirrored = self._finder.network(np.ascontiguousarray(patch[None, :, ::-1]))
+            outputs = mean_with_mirrored(outputs, mirrored)
+            logit, found = search.blend_outputs(outputs[0], left, top, step)
         if self._backbone is not self._finder:
             step *= side / self._backbone.architecture.patch
             square = colour.around(

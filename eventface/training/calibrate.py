@@ -79,7 +79,8 @@ def event_scorer(model: Model) -> Scorer:
 
 def frame_scorer(backbone: Backbone) -> Scorer:
     assert backbone.calibration is not None
-    calibration, observer = backbone.calibration, Observer(backbone, backbone, "original")
+    calibration = backbone.calibration
+    observer = Observer(backbone, backbone, "original", mirrors=False)
 
     def score(picture: Picture, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         grey = Pyramid(picture.image)

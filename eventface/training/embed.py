@@ -84,7 +84,7 @@ def event_viewer(model: Model) -> Viewer:
 
 
 def frame_viewer(backbone: Backbone) -> Viewer:
-    observer = Observer(backbone, backbone, "original")
+    observer = Observer(backbone, backbone, "original", mirrors=False)
 
     def view(scenes: Sequence[Scene], rng: np.random.Generator) -> list[np.ndarray]:
         seen = [
