@@ -32,7 +32,7 @@ def encode(path, images, prepare=lambda stream: None, codec=None, source="gray",
         container.metadata["title"] = "caf?"
         stream = container.add_stream(codec or CODECS.get(path.suffix, "libx264"), 25)
         stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
-        stream.bit_rate = 2_000_000
+        stream.codec_context.bit_rate = 2_000_000
         prepare(stream)
         for index, image in enumerate(images):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), source)
@@ -141,7 +141,7 @@ def to_hdr(rgb, transfer):
 @pytest.mark.parametrize("transfer", [PQ, HLG])
 def test_hdr_video_comes_out_in_its_true_colours(tmp_path, transfer):
     def prepare(stream):
-        stream.pix_fmt, stream.codec_context.color_trc = "gbrp10le", transfer
+        stream.codec_context.pix_fmt, stream.codec_context.color_trc = "gbrp10le", transfer
 
     photo = skimage.data.astronaut()
     path = encode(tmp_path / "a.mkv", [to_hdr(photo, transfer)], prepare, "ffv1", "rgb48le")
@@ -153,7 +153,7 @@ def test_hdr_video_comes_out_in_its_true_colours(tmp_path, transfer):
 @pytest.mark.parametrize("stored", ["gray16le", "yuv420p10le"])
 def test_deep_video(tmp_path, shots, stored):
     def prepare(stream):
-        stream.pix_fmt = stored
+        stream.codec_context.pix_fmt = stored
 
     images = [shot.image.astype("u2") * (4 if stored == "gray16le" else 257) for shot in shots]
     path = encode(tmp_path / "a.mkv", images, prepare, "ffv1", "gray16le")
