@@ -26,7 +26,7 @@ from eventface.core.results import Frame
 from eventface.formats.aedat4.writer import Aedat4Writer
 from eventface.frames import observer
 from eventface.frames.backbone import load_backbone
-from eventface.frames.detector import FrameDetector
+from eventface.frames.detector import CENTRE_GAIN, SIZE_GAIN, FrameDetector, _towards
 from eventface.pipeline.frame_branch import track_frames
 from eventface.simulation.footage import Shot
 from eventface.simulation.record import film
@@ -109,6 +109,21 @@ def test_a_half_hidden_face_is_held_and_one_that_leaves_is_not():
     )
     assert [[f.track_id for f in r.faces] for r in results[:55]] == [[1]] * 55
     assert not any(result.faces for result in results[62:])
+
+
+def test_what_stays_just_above_the_threshold_is_never_cropped(monkeypatch):
+    frames = [Frame(n * FRAME_US, draw_heads([(173, 130, 70)])[0]) for n in range(100)]
+    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 0.2
+    monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
+    results = list(track_frames(frames, Settings(min_score=0)))
+    assert all(result.faces for result in results)
+    assert max(face.score for result in results for face in result.faces) < 0.5
+
+
+def test_a_square_moves_part_of_the_way_to_its_face():
+    moved = _towards(np.array([80.0, 80, 40, 40]), np.array([80.0, 60, 60, 60]))
+    assert moved[2:] == pytest.approx([40 + 20 * SIZE_GAIN] * 2)
+    assert moved[:2] + moved[2:] / 2 == pytest.approx(100 + CENTRE_GAIN * np.array([10, -10]))
 
 
 def test_an_unsure_face_scores_the_same_in_a_mirror(monkeypatch):

@@ -13,6 +13,7 @@ from eventface.compute.product import LARGEST_INPUT, add_product, in_pairs
 from eventface.detection import scan
 from eventface.detection.cascade import Cascade, paired_filters, score_candidates
 from eventface.detection.correlate import correlate, find_peaks
+from eventface.detection.detector import _off_centre
 from eventface.detection.model import load_model
 from eventface.detection.verify import UNSURE, MirroredVerifier, Verifier
 from eventface.events import features as cells
@@ -167,6 +168,12 @@ def test_the_shipped_layers_give_in_integers_what_they_learnt_in_floats(rng, dem
         expected = Network(stage)(cut)[:, 0, 0, 0]
         assert expected.min() < 0 < expected.max()
         np.testing.assert_allclose(logits, expected, atol=0.1)
+
+
+def test_only_a_promising_face_that_lay_off_its_box_is_verified_again():
+    before = np.tile([100.0, 100, 45, 60], (3, 1))
+    after = before + np.outer([2, 10, 10], [1, 0, 0, 0])
+    assert _off_centre(before, after, np.array([5.0, 5, -1]), 0.0).tolist() == [1]
 
 
 def test_where_stage_3_is_unsure_it_takes_the_mean_with_the_mirror_image(rng, demo_events):

@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from eventface import TrackerSettings
 from eventface.core.detections import Detection, Detections, TrackState
+from eventface.detection.detector import together
 from eventface.tracking.assignment import assign
 from eventface.tracking.kalman import BoxFilter
 from eventface.tracking.tracker import Tracker
@@ -76,9 +77,10 @@ def test_a_clear_face_is_confirmed_at_once_and_a_fair_one_by_new_events():
     assert not Scene().step(face(100, log_odds=2), times=1000)
 
 
-def test_quiet_clutter_just_above_the_threshold_never_adds_up_to_a_face():
+@pytest.mark.parametrize("events", [0.02, BUSY, math.inf])
+def test_clutter_just_above_the_threshold_never_adds_up_to_a_face(events):
     threshold = TrackerSettings().birth_threshold
-    assert not Scene().step(face(100, log_odds=threshold + 0.2), events=0.02, times=1000)
+    assert not Scene().step(face(100, log_odds=threshold + 0.2), events=events, times=1000)
 
 
 @pytest.mark.parametrize("ending", [{}, {"events": 0, "times": 25, "looks": False}])
@@ -95,11 +97,20 @@ def test_a_faint_newcomer_stays_tentative_until_it_is_missed_or_silent(ending):
 def test_a_scan_saves_a_newcomer_that_its_verification_has_missed():
     scene = Scene()
     scene.step(face(100, log_odds=2))
-    tracker = scene.tracker
-    tracker.update(Detections("events", [], tuple(tracker.tracks)), tracker.t_us)
-    tracker.update(Detections("events", [face(104, log_odds=2)]), tracker.t_us)
+    tracker, (newcomer,) = scene.tracker, scene.tracker.tracks
+    verified = Detections("events", [face(102, log_odds=-3)], [newcomer])
+    tracker.update(together(verified, Detections("events", [face(104, log_odds=2)])), tracker.t_us)
     tracker.review()
-    assert scene.states == [TENTATIVE]
+    assert tracker.tracks == [newcomer]
+
+
+@pytest.mark.parametrize("scores", [(2, 5), (5, 2)])
+def test_a_face_that_is_both_verified_and_scanned_is_found_once_at_its_best(scores):
+    verified = Detections("events", [face(100, log_odds=scores[0])], ["its track"])
+    scanned = Detections("events", [face(104, log_odds=scores[1]), face(200, log_odds=1)])
+    _, found, sought = together(verified, scanned)
+    assert [detection.log_odds for detection in found] == [5, 1]
+    assert sought == ["its track"]
 
 
 def test_two_newcomers_that_are_led_to_one_face_become_one_track():

@@ -72,3 +72,9 @@ def non_max_suppression(
         kept[count] = best
         count += is_new
     return kept[:count]
+
+
+@kernel
+def distinct(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Indices of the best box on each face, best first."""
+    return non_max_suppression(boxes, scores, -np.inf, len(boxes), boxes[:0], NMS_IOU)

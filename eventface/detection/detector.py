@@ -11,6 +11,7 @@ from eventface.compute.boxes import (
     SMALLEST_SHARE,
     boxes_of,
     candidates_of,
+    distinct,
     iou,
     non_max_suppression,
 )
@@ -114,9 +115,20 @@ class CascadeDetector:
                 self._calibration(float(logits[i])),
                 self._embed(hidden_maps[i]) if self._embed and hidden_maps is not None else None,
             )
-            for i in non_max_suppression(boxes, logits, -np.inf, len(boxes), NO_BOXES, NMS_IOU)
+            for i in distinct(boxes, logits)
             if boxes[i, 3] >= SMALLEST_SHARE * self._min_face
         ]
+
+
+def together(verified: Detections, scanned: Detections) -> Detections:
+    """Two looks at one surface are one measurement. A face that both found has the better score."""
+    if not (scanned.found or scanned.sought):
+        return verified
+    found = [*verified.found, *scanned.found]
+    if verified.found and scanned.found:
+        boxes, log_odds = np.array([d.box for d in found]), np.array([d.log_odds for d in found])
+        found = [found[i] for i in distinct(boxes, log_odds)]
+    return Detections("events", found, [*verified.sought, *scanned.sought])
 
 
 @kernel

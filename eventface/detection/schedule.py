@@ -46,14 +46,14 @@ def has_moved(target: Target) -> bool:
 
 def is_due(target: Target) -> bool:
     """A track is verified often while that may change its state."""
-    is_coming_back = target.existence.unseen_us <= target.existence.unmeasured_us
+    waited = target.existence
     if target.state is TrackState.CONFIRMED:
         period_us = SCAN_US if target.is_missing or target.is_contested else VERIFY_US
-    elif target.state is TrackState.TENTATIVE or is_coming_back:
-        period_us = SCAN_US
+    elif target.state is TrackState.TENTATIVE or waited.unseen_us <= waited.unmeasured_us:
+        period_us = SCAN_US  # It is new, or its last look was a hit and it is coming back.
     else:  # The longer it is hidden, the more it is left to the scan.
-        period_us = max(math.isqrt(SCAN_US * target.existence.unseen_us), VERIFY_US)
-    return target.existence.unmeasured_us >= period_us and has_moved(target)
+        period_us = max(math.isqrt(SCAN_US * waited.unseen_us), VERIFY_US)
+    return waited.unmeasured_us >= period_us and has_moved(target)
 
 
 def known_boxes(targets: Sequence[Target]) -> np.ndarray:

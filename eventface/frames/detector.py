@@ -188,11 +188,12 @@ class FrameDetector:
         tracker, now = self._settings.tracker, self._pending[-1]
         gap_us = abs(now.frame.t_us - self._previous[0].t_us) if self._previous else 0
         weight = -math.expm1(-gap_us / tracker.fresh_us)
+        kept = math.exp(-gap_us / tracker.recent_us)
         for tube, seen in now.observations.items():
             if tube.evidence > tracker.confirming_evidence:
                 continue
             ratio = seen.log_odds - tracker.birth_threshold
-            tube.evidence = max(tube.evidence + weight * ratio, ratio)
+            tube.evidence = max(kept * tube.evidence + weight * ratio, ratio)
             if tube.evidence > tracker.confirming_evidence:
                 first = next(p.observations[tube] for p in self._pending if tube in p.observations)
                 first.log_odds = tracker.birth_threshold + tube.evidence

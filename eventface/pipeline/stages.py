@@ -10,6 +10,7 @@ from eventface.core.events import Size
 from eventface.core.orient import oriented_size
 from eventface.core.results import Face, Result, Timing
 from eventface.core.settings import Settings
+from eventface.detection.detector import together
 from eventface.pipeline.delay import Delay
 from eventface.pipeline.event_branch import EventBranch
 from eventface.pipeline.window import Sighting, Window
@@ -59,11 +60,12 @@ class Pipeline:
         tracker.predict(t_us, surface.window_us, activity)
         if tracker.tracks:
             tracker.update(follower.follow(surface, tracker.tracks), t_us)
-            tracker.update(detector.verify(surface, tracker.tracks), t_us)
-        followed = perf_counter()
+        detections = detector.verify(surface, tracker.tracks)
+        verified = perf_counter()
         if window.may_scan:
-            tracker.update(detector.scan(surface, tracker.tracks), t_us)
-        window.scan_s = perf_counter() - followed
+            detections = together(detections, detector.scan(surface, tracker.tracks))
+        window.scan_s = perf_counter() - verified
+        tracker.update(detections, t_us)
         if tracker.tracks:
             tracker.review()
             follower.learn(surface, tracker.tracks)

@@ -6,6 +6,11 @@ from eventface.core.detections import Kind
 from eventface.core.settings import TrackerSettings
 
 
+def missed_log_odds(threshold: float, settings: TrackerSettings) -> float:
+    """What finding nothing counts as. A detection that scores no more is no better."""
+    return threshold - settings.confirming_evidence
+
+
 class Existence:
     def __init__(self, settings: TrackerSettings) -> None:
         self._settings = settings
@@ -17,7 +22,6 @@ class Existence:
         """Likewise since the event branch last looked."""
         self.unframed_us = 0
         """Since the frame branch did."""
-        self._earlier_evidence = self._weight = 0.0
 
     @property
     def may_have_left(self) -> bool:
@@ -37,12 +41,9 @@ class Existence:
         self.unseen_events = max(self.unseen_events * kept + events_per_pixel, 0)
         self.unmeasured_events = max(self.unmeasured_events + events_per_pixel, 0)
 
-    def fade(self, elapsed_us: int, events_per_pixel: float) -> None:
+    def fade(self, elapsed_us: int) -> None:
         """For a newcomer. The same clutter, seen again and again, would add up to a face."""
-        unchanged = math.exp(-max(events_per_pixel, 0) / self._settings.leaving_events)
-        kept = math.exp(-unchanged * elapsed_us / self._settings.recent_us)
-        self.evidence *= kept
-        self._earlier_evidence *= kept
+        self.evidence *= math.exp(-elapsed_us / self._settings.recent_us)
 
     def take_weight(self, kind: Kind) -> float:
         """The share of a measurement that is new. Silence is no evidence."""
@@ -58,10 +59,7 @@ class Existence:
     def add_evidence(self, log_ratio: float, weight: float, *, is_new: bool) -> None:
         """The bounds keep a long past, or one bad measurement, from outweighing the present."""
         bound = self._settings.confirming_evidence
-        if weight or log_ratio <= 0:
-            self._earlier_evidence, self._weight = self.evidence, weight
-        # A hit with nothing new in it, as from a scan of the same surface, stands in for the last.
-        total = self._earlier_evidence + self._weight * max(log_ratio, -bound)
+        total = self.evidence + weight * max(log_ratio, -bound)
         if log_ratio > 0:
             self.unseen_us = 0
             # However little of it is new, it says no less than it would by itself.

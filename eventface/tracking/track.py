@@ -5,7 +5,7 @@ import math
 from eventface.core.detections import Box, Detection, Kind, TrackState
 from eventface.core.results import CONFIRMED_SCORE
 from eventface.core.settings import TrackerSettings
-from eventface.tracking.existence import Existence
+from eventface.tracking.existence import Existence, missed_log_odds
 from eventface.tracking.identity import Identity
 from eventface.tracking.motion import Motion
 
@@ -77,7 +77,7 @@ class Track:
     def predict(self, t_us: int, elapsed_us: int, events_per_pixel: float) -> None:
         self.existence.wait(elapsed_us, events_per_pixel)
         if self.state is TENTATIVE:
-            self.existence.fade(elapsed_us, events_per_pixel)
+            self.existence.fade(elapsed_us)
         self.motion.predict(t_us, elapsed_us, events_per_pixel, self.state)
 
     def gain(self, detection: Detection, t_us: int) -> float:
@@ -85,11 +85,6 @@ class Track:
         bound = self._settings.confirming_evidence
         distance = self.motion.distance(self.motion.unbiased(detection), t_us, self.state)
         return min(detection.log_odds - self.threshold, bound) + bound - distance
-
-    def is_helped_by(self, detection: Detection) -> bool:
-        """A hit helps any track. A newcomer also needs whatever beats its last detection."""
-        to_beat = min(self.threshold, self.log_odds) if self.state is TENTATIVE else self.threshold
-        return detection.log_odds > to_beat
 
     def observe(self, detection: Detection, t_us: int) -> None:
         settings, log_odds, is_new = self._settings, detection.log_odds, self.state is TENTATIVE
@@ -122,7 +117,7 @@ class Track:
             existence.unseen_events = 0.0
 
     def miss(self, kind: Kind) -> None:
-        self._measured(kind, self.threshold - self._settings.confirming_evidence)
+        self._measured(kind, missed_log_odds(self.threshold, self._settings))
 
     def give_way(self) -> None:
         """To the stranger who has come in front of it. It went on from where it turned unclear."""

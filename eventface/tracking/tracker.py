@@ -6,11 +6,12 @@ from typing import cast
 
 import numpy as np
 
-from eventface.compute.boxes import HEAD_MARGIN, NMS_IOU, iou, non_max_suppression
-from eventface.core.detections import NO_BOXES, Detection, Detections
+from eventface.compute.boxes import HEAD_MARGIN, NMS_IOU, distinct, iou
+from eventface.core.detections import Detection, Detections
 from eventface.core.events import Size
 from eventface.core.settings import TrackerSettings
 from eventface.tracking.assignment import assign
+from eventface.tracking.existence import missed_log_odds
 from eventface.tracking.track import CONFIRMED, LOST, OCCLUDED, TENTATIVE, Track
 
 _LAST_RESORT = 1e-3
@@ -18,11 +19,11 @@ _LAST_RESORT = 1e-3
 
 
 class Tracker:
-    """For each moment: `predict`, `update` with each kind of detections, and `review`."""
+    """For each moment: `predict`, `update` once with each kind of detections, and `review`."""
 
     def __init__(self, size: Size, settings: TrackerSettings) -> None:
         self.size, self._settings = size, settings
-        self._hopeless = settings.birth_threshold - settings.confirming_evidence
+        self._hopeless = missed_log_odds(settings.birth_threshold, settings)
         """The log-odds at which one detection refutes a newcomer."""
         self.tracks: list[Track] = []
         self.t_us = 0
@@ -73,7 +74,7 @@ class Tracker:
             if match and track.identity.is_refuted_by(match, self.size[0], self.t_us):
                 track.give_way()
                 del matches[row]
-            elif match and (track in sought or track.is_helped_by(match)):
+            elif match and (track in sought or match.log_odds > track.threshold):
                 track.identity.accept(match, self.size[0], self.t_us)
                 track.observe(match, t_us)
             elif track in sought:
@@ -90,8 +91,7 @@ class Tracker:
         if len(new) > 1:
             boxes = np.array([track.box for track in new])
             evidence = np.array([track.existence.evidence for track in new])
-            kept = non_max_suppression(boxes, evidence, -np.inf, len(new), NO_BOXES, NMS_IOU)
-            new = [new[i] for i in kept]
+            new = [new[i] for i in distinct(boxes, evidence)]
             self.tracks = [t for t in self.tracks if t.state is not TENTATIVE or t in new]
         return new
 
