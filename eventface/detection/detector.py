@@ -126,7 +126,8 @@ def together(verified: Detections, scanned: Detections) -> Detections:
         return verified
     found = [*verified.found, *scanned.found]
     if verified.found and scanned.found:
-        boxes, log_odds = np.array([d.box for d in found]), np.array([d.log_odds for d in found])
+        boxes = np.array([detection.box for detection in found], float)
+        log_odds = np.array([detection.log_odds for detection in found], float)
         found = [found[i] for i in distinct(boxes, log_odds)]
     return Detections("events", found, [*verified.sought, *scanned.sought])
 
