@@ -120,6 +120,15 @@ def test_what_stays_just_above_the_threshold_is_never_cropped(monkeypatch):
     assert max(face.score for result in results for face in result.faces) < 0.5
 
 
+def test_a_faint_face_in_a_short_clip_is_cropped_once_its_frames_add_up(monkeypatch):
+    frames = [Frame(n * 33_333, draw_heads([(173, 130, 70)])[0]) for n in range(8)]
+    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 0.7
+    monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
+    counts = [len(result.faces) for result in track_frames(frames, Settings())]
+    assert counts[0] == 0
+    assert counts[-2:] == [1, 1]
+
+
 def test_a_square_moves_part_of_the_way_to_its_face():
     moved = _towards(np.array([80.0, 80, 40, 40]), np.array([80.0, 60, 60, 60]))
     assert moved[2:] == pytest.approx([40 + 20 * SIZE_GAIN] * 2)

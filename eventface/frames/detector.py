@@ -56,8 +56,9 @@ class _Tube:
     seen_us: int
     last_seen: Observation | None = None
     clear_frames: int = 0
-    evidence: float = 0.0
-    """Its log-odds beyond the birth threshold, summed until they are enough to confirm it."""
+    evidence: dict[int, float] = field(default_factory=dict)
+    """Its log-odds beyond the birth threshold, summed since each of the recent frames' times."""
+    is_proven: bool = False
 
 
 @dataclass
@@ -186,17 +187,22 @@ class FrameDetector:
     def _look_ahead(self) -> None:
         """The wait is put to use: a face that is proven now is sure in the frames that wait."""
         tracker, now = self._settings.tracker, self._pending[-1]
-        gap_us = abs(now.frame.t_us - self._previous[0].t_us) if self._previous else 0
+        t_us = now.frame.t_us
+        gap_us = abs(t_us - self._previous[0].t_us) if self._previous else 0
         weight = -math.expm1(-gap_us / tracker.fresh_us)
-        kept = math.exp(-gap_us / tracker.recent_us)
         for tube, seen in now.observations.items():
-            if tube.evidence > tracker.confirming_evidence:
+            if tube.is_proven:
                 continue
+            # A window-limited CUSUM: with no limit, lasting clutter would add up to a face.
             ratio = seen.log_odds - tracker.birth_threshold
-            tube.evidence = max(kept * tube.evidence + weight * ratio, ratio)
-            if tube.evidence > tracker.confirming_evidence:
+            tube.evidence = {
+                since_us: total + weight * ratio
+                for since_us, total in tube.evidence.items()
+                if abs(t_us - since_us) < tracker.recent_us
+            } | {t_us: ratio}
+            if (best := max(tube.evidence.values())) > tracker.confirming_evidence:
                 first = next(p.observations[tube] for p in self._pending if tube in p.observations)
-                first.log_odds = tracker.birth_threshold + tube.evidence
+                first.log_odds, tube.is_proven = tracker.birth_threshold + best, True
 
     def _close_window(self, finished: int) -> list[DetectedFrame]:
         window, lowest = self._pending, self._settings.tracker.keep_threshold
