@@ -20,12 +20,14 @@ class Tiles:
     def __init__(self, grid: tuple[int, int]) -> None:
         self._waiting = np.zeros(grid, np.uint8)
         """A bit for each scale group."""
+        self._wanted = 0
+        """The bits that any tile had when last watched. In a still scene, most calls end there."""
         self._active_us, self._busy_us = np.full((2, *grid), LONG_AGO_US)
 
     def watch(self, surface: Surface, known: np.ndarray) -> float:
         """Note what has changed. The share of tiles that woke, away from the `known` boxes."""
         now_us, busy = surface.closed_us, BUSY_TILE_HZ * surface.window_us / 1e6
-        _mark(surface.take_active_tiles(), now_us, self._active_us, self._waiting)
+        self._wanted = _mark(surface.take_active_tiles(), now_us, self._active_us, self._waiting)
         return _woken_share(surface.activity, busy, now_us, self._busy_us, known)
 
     def take(self, group: int, known: np.ndarray, *, priority: bool) -> np.ndarray | None:
@@ -34,6 +36,8 @@ class Tiles:
         A priority scan leaves the head and shoulders of the `known` faces. The sweep leaves only
         the faces, and specks, which would stretch it over the whole sensor.
         """
+        if not self._wanted >> group & 1:
+            return None
         margin, fewest = (HEAD_MARGIN, 1) if priority else (0.0, PARTNER_TILES + 1)
         return _take(self._waiting, 1 << group, known, margin, fewest)
 
@@ -61,7 +65,7 @@ def _near(tile: int, grid: tuple[int, int]) -> tuple[range, range]:
 
 
 @kernel
-def _mark(active: np.ndarray, now_us: int, active_us: np.ndarray, waiting: np.ndarray) -> None:
+def _mark(active: np.ndarray, now_us: int, active_us: np.ndarray, waiting: np.ndarray) -> int:
     """Active tiles begin to wait if they were active a moment ago too, or have a partner."""
     times, marks = active_us.reshape(-1), waiting.reshape(-1)
     for tile in active:
@@ -76,6 +80,10 @@ def _mark(active: np.ndarray, now_us: int, active_us: np.ndarray, waiting: np.nd
                     recent += abs(now_us - active_us[row, column]) <= PARTNER_US
             if recent > 1:
                 marks[tile] = _ALL_GROUPS
+    wanted = 0
+    for tile in range(marks.size):
+        wanted |= marks[tile]
+    return wanted
 
 
 @kernel
