@@ -211,7 +211,8 @@ def quality() -> None:
 def vgg16() -> None:
     load_backbone("vgg16")  # downloads it once
     signers = find_items(sorted(DATA.glob("eval/videos/signer*.mp4")))
-    _compare(f"{EXCERPT} frames of each signer clip", signers, vgg16=True)
+    ours = _compare(f"{EXCERPT} frames of each signer clip", signers, vgg16=True)[OURS]
+    hold("cropping, short clips", {name: ours[name] for name in ("mean IoU", "IoU >= 0.5")})
 
 
 def speed() -> None:
