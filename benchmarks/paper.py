@@ -36,7 +36,9 @@ def _cut(item: Item) -> Clip:
     for surface, candidates, is_face in paper.labelled_candidates(
         sequence, np.random.default_rng(0)
     ):
-        clip.samples.extend(map(paper.Sample, is_face, count_patches(surface, candidates)))
+        clip.samples.extend(
+            map(paper.Sample, is_face, count_patches(surface, candidates), strict=True)
+        )
         clip.default_right.extend((stage3(surface, candidates)[0] > 0) == is_face)
         for patch, truth in zip(
             patches(still(surface.count_matrix), candidates, 48, 2 / 3), is_face, strict=True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -12,7 +12,6 @@ from eventface.core.errors import UsageError
 if TYPE_CHECKING:
     from eventface.core.settings import Frozen
 
-Kind = TypeVar("Kind", bound="Frozen")
 
 Config = Annotated[Path | None, Option(metavar="TOML", help="Settings file; options win over it.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
@@ -48,7 +47,7 @@ Backbone = Annotated[
 ]
 
 
-def build_settings(kind: type[Kind], config: Path | None, **options: Any) -> Kind:
+def build_settings[Kind: Frozen](kind: type[Kind], config: Path | None, **options: Any) -> Kind:
     """`options` are named as the settings' fields, and None where the user gave none."""
     from pydantic import ValidationError
 

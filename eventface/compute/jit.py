@@ -6,23 +6,22 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 
 from eventface.compute.source_stamp import source_stamp
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL. Sums may be reordered."""
     return _cached(function, _OPTIONS)
 
 
-def subkernel(function: Function) -> Function:
+def subkernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that other kernels call, and whose arithmetic therefore stays as written.
 
     Each caller optimises a copy of its own. A run that compiles and a run from the cache use
@@ -33,7 +32,7 @@ def subkernel(function: Function) -> Function:
     return _cached(function, _OPTIONS | {"fastmath": False})
 
 
-def _cached(function: Function, options: dict[str, Any]) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, options: dict[str, Any]) -> Function:
     try:
         compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's home can be written to.
@@ -47,7 +46,7 @@ def _cached(function: Function, options: dict[str, Any]) -> Function:
     return cast(Function, compiled)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """For a helper in an inner loop, where a call would count references to its arrays."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 

@@ -64,7 +64,7 @@ class Architecture(Frozen):
     layers: tuple[Geometry, ...] = Field(min_length=1, max_length=64)
 
     @classmethod
-    def of(cls, kind: Input, patch: int, layers: Sequence[Layer]) -> "Architecture":
+    def of(cls, kind: Input, patch: int, layers: Sequence[Layer]) -> Architecture:
         names = Geometry.model_fields
         shapes = [Geometry(**{name: getattr(layer, name) for name in names}) for layer in layers]
         return cls(input=kind, patch=patch, layers=tuple(shapes))

@@ -50,7 +50,7 @@ def signed_format(path: Path) -> str | None:
     return next((name for magic, name in _BY_MAGIC.items() if start.startswith(magic)), None)
 
 
-def read_header(path: Path, settings: Settings | None = None) -> "EventFile":
+def read_header(path: Path, settings: Settings | None = None) -> EventFile:
     reader = signed_format(path) or _BY_SUFFIX.get(path.suffix.lower())
     if reader is None and path.suffix.lower() in ROS_SUFFIXES:
         raise EventfaceError(f"{path}: ROS recordings are not read; export the events first")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Generic, Protocol, TypeVar
+from typing import BinaryIO, Protocol
 
 from eventface.core.errors import EventfaceError
 
@@ -67,10 +67,7 @@ class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-Writer = TypeVar("Writer", bound=_Closable)
-
-
-class StreamedFile(Generic[Writer]):
+class StreamedFile[Writer: _Closable]:
     """A file that is written as a run goes. It is opened at once, but emptied only when needed.
 
     `start` makes the writer, which then owns the file.

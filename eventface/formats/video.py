@@ -94,7 +94,7 @@ def _decode(container: Any, stream: Any, damage: DamageLog) -> Iterator[Any]:
             if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
                 damage.add(f"a picture near packet {number} is damaged")
             yield from frames
-    except (av.FFmpegError, IndexError):  # PyAV raises the second if damage invents a stream.
+    except av.FFmpegError, IndexError:  # PyAV raises the second if damage invents a stream.
         damage.add(f"nothing could be read after packet {number}")
         yield from stream.decode(None)
 

@@ -52,6 +52,6 @@ def why_no_recording(path: Path, settings: Settings | None = None) -> str | None
             read_header(path, settings)
     except NotEventsError as error:
         return str(error).removeprefix(f"{path}: ")
-    except (EventfaceError, OSError):
+    except EventfaceError, OSError:
         return None
     return None

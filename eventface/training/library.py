@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -23,8 +22,6 @@ OBJECT_PHOTO_SIDE = 128
 # Eyes, nose and mouth corners of an average face, as shares of its box.
 USUAL_LANDMARKS = np.array([0.28, 0.39, 0.72, 0.39, 0.5, 0.58, 0.32, 0.74, 0.68, 0.74])
 
-Thing = TypeVar("Thing")
-
 
 @dataclass(frozen=True)
 class Portrait:
@@ -40,7 +37,7 @@ class Clip:
     faces: list[np.ndarray | None]
 
 
-class Pool(Generic[Thing]):
+class Pool[Thing]:
     """Draws things so that a large set does not drown the small ones.
 
     A set is the files of one folder that share a name up to the first underscore. Each is drawn

@@ -47,7 +47,7 @@ def labelled_candidates(
 
 def samples(sequence: LabelledSequence, rng: np.random.Generator) -> Iterator[Sample]:
     for surface, candidates, is_face in labelled_candidates(sequence, rng):
-        yield from map(Sample, is_face, count_patches(surface, candidates))
+        yield from map(Sample, is_face, count_patches(surface, candidates), strict=True)
 
 
 def fit_paper_filters(clips: Sequence[Sequence[Sample]], rounds: int) -> PaperFilters:

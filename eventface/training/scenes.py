@@ -291,7 +291,7 @@ def _add_distractor(
         position + motion[:, :2],
         size / sprite_side * np.exp(motion[:, 2] * 0.3 / size),
         rng.normal(0, 1.2) + motion[:, 3] * 0.6 / size,
-        rng.choice([-1, 1]),
+        int(rng.choice([-1, 1])),
     )
     sprite = Sprite(distractors.distractor(library, sprite_side, rng), maps)
     sprite.develop(tone_curve(rng))

@@ -114,7 +114,7 @@ def random_sensor(rng: np.random.Generator) -> SensorSettings:
         shot_noise_hz=log_uniform(rng, 0.02, 8 if rng.random() < 0.4 else 0.5),
         hot_pixel_share=log_uniform(rng, 2e-5, 2e-3),
         flicker=rng.uniform(0.03, 0.3) if rng.random() < 0.04 else 0,
-        flicker_hz=rng.choice([100, 120]),
+        flicker_hz=int(rng.choice([100, 120])),
     )
 
 

@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from eventface.core.progress import Progress
 
-Outcome = TypeVar("Outcome")
 _MOST_THREADS = 8
 
 
@@ -21,7 +19,7 @@ class Workers:
     pool: ThreadPoolExecutor
     progress: Progress
 
-    def each(
+    def each[Outcome](
         self,
         stage: str,
         job: Callable[[int, np.random.Generator], Outcome],

@@ -77,7 +77,7 @@ class Table:
         at += self._read("I", at)
         return np.frombuffer(self._buffer, dtype, self._read("I", at), at + 4)
 
-    def tables(self, field: int) -> list["Table"]:
+    def tables(self, field: int) -> list[Table]:
         count, at = self.vector(field, "<u4").size, self._locate(field)
         first = 0 if at is None else at + self._read("I", at) + 4
         return [Table(self._buffer, first + 4 * index) for index in range(count)]

@@ -21,7 +21,7 @@ def parse_samples(kind: str, data: bytes) -> Samples:
     row = ROWS[kind]
     codes = [_CODES[row[name].str] for name in row.names or ()]
     tables = packet_table(data, kind).tables(0)
-    rows = [tuple(map(table.scalar, range(len(codes)), codes)) for table in tables]
+    rows = [tuple(map(table.scalar, range(len(codes)), codes, strict=True)) for table in tables]
     return Samples(kind, np.array(rows, row))
 
 
