@@ -16,7 +16,7 @@ from eventface.evaluation.sequences import in_memory, sequence_of_item
 from eventface.events.decay import still
 from eventface.events.patches import patches
 from eventface.training import paper
-from eventface.training.train import split_by_file
+from eventface.training.split import split_by_file
 
 LEARNERS = (1, 2, 5, 10, 20, 50)
 SPLITS = {"70/30": 0.3, "10/90": 0.9}

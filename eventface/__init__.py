@@ -12,6 +12,7 @@ Finding faces:
 
 Your own data:
     simulate           events from a video or photo, with SensorSettings
+    label              a recording's events by its frames
     evaluate           a model on labelled files
     train              a model, with TrainingSettings
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from eventface.core.settings import Settings as Settings
     from eventface.core.settings import TrackerSettings as TrackerSettings
     from eventface.core.settings import TrainingSettings as TrainingSettings
+    from eventface.datasets.self_labels import label as label
     from eventface.evaluation.evaluate import evaluate as evaluate
     from eventface.pipeline.detector import Detector as Detector
     from eventface.pipeline.run import Run as Run
@@ -57,6 +59,7 @@ _HOMES = {
     "crop": "pipeline.run",
     "detect": "pipeline.run",
     "evaluate": "evaluation.evaluate",
+    "label": "datasets.self_labels",
     "simulate": "simulation.save",
     "train": "training.train",
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import av
 import cv2
 import dv_processing as dv
 import numpy as np
+import pytest
 import skimage.data
 
 from eventface import DamagedInputError, Detector, SensorSettings
@@ -19,6 +21,9 @@ from eventface.simulation.record import film
 
 SIZE = (346, 260)
 ASTRONAUT_FACE = np.array([178.0, 65, 91, 111])
+needs_torch = pytest.mark.skipif(
+    not importlib.util.find_spec("torch"), reason="training needs PyTorch: pip install torch"
+)
 
 
 @functools.cache

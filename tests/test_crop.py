@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from helpers import SIZE, draw_heads, scene, sway, write_video
+from helpers import SIZE, draw_heads, needs_torch, scene, sway, write_video
 
 import eventface
 from eventface import DamagedInputError, SensorSettings, Settings, TrainingSettings
@@ -57,6 +57,12 @@ def recording(tmp_path_factory, shots):
 def crop_images(images):
     frames = (Frame(n * FRAME_US, image) for n, image in enumerate(images))
     return list(track_frames(frames, Settings()))
+
+
+def noisy(image, count):
+    """As a camera gives a still scene."""
+    noise = np.random.default_rng(0).normal(0, 4, (count, *image.shape))
+    return (image + noise).clip(0, 255).astype(np.uint8)
 
 
 def ids_on(results, shots, person):
@@ -112,7 +118,7 @@ def test_a_half_hidden_face_is_held_and_one_that_leaves_is_not():
 
 
 def test_what_stays_just_above_the_threshold_is_never_cropped(monkeypatch):
-    frames = [Frame(n * FRAME_US, draw_heads([(173, 130, 70)])[0]) for n in range(100)]
+    frames = [Frame(n * FRAME_US, i) for n, i in enumerate(noisy(draw_heads([sway(0)])[0], 100))]
     calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 0.2
     monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
     results = list(track_frames(frames, Settings(min_score=0)))
@@ -121,12 +127,36 @@ def test_what_stays_just_above_the_threshold_is_never_cropped(monkeypatch):
 
 
 def test_a_faint_face_in_a_short_clip_is_cropped_once_its_frames_add_up(monkeypatch):
-    frames = [Frame(n * 33_333, draw_heads([(173, 130, 70)])[0]) for n in range(8)]
+    frames = [Frame(n * 33_333, i) for n, i in enumerate(noisy(draw_heads([sway(0)])[0], 8))]
     calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 0.7
     monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
     counts = [len(result.faces) for result in track_frames(frames, Settings())]
     assert counts[0] == 0
     assert counts[-2:] == [1, 1]
+
+
+@pytest.mark.parametrize(("margin", "faces"), [(0.2, 1), (-0.2, 0)])
+def test_a_single_photo_is_judged_at_once(monkeypatch, margin, faces):
+    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + margin
+    monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
+    (result,) = crop_images([draw_heads([sway(0)])[0]])
+    assert len(result.faces) == faces
+
+
+def test_a_repeated_frame_is_no_new_evidence(monkeypatch):
+    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 2
+    monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
+    image = draw_heads([sway(0)])[0]
+    assert crop_images(noisy(image, 30))[-1].faces
+    assert not any(result.faces for result in crop_images([image] * 30))
+
+
+@pytest.mark.parametrize("away", range(20, 24))
+@pytest.mark.parametrize("height", [36, 70])
+def test_a_face_that_returns_elsewhere_is_found_in_that_frame(away, height):
+    before, gone, back = (draw_heads(h)[0] for h in ([(90, 90, height)], [], [(250, 150, height)]))
+    results = crop_images([before] * 10 + [gone] * away + [back] * 6)
+    assert [len(result.faces) for result in results[-8:]] == [0, 0] + [1] * 6
 
 
 def test_a_square_moves_part_of_the_way_to_its_face():
@@ -154,7 +184,7 @@ def test_an_unsure_face_scores_the_same_in_a_mirror(monkeypatch):
 def test_a_fair_face_is_cropped_in_the_frames_that_wait_when_it_is_proven(monkeypatch):
     """It takes five frames, and so two windows."""
     monkeypatch.setattr(Calibration, "__call__", lambda _, logit: 4.6 if logit > 8 else -9.0)
-    results = crop_images([draw_heads([sway(0)])[0]] * 8)
+    results = crop_images(noisy(draw_heads([sway(0)])[0], 8))
     assert [len(result.faces) for result in results] == [0, 0] + [1] * 6
 
 
@@ -295,12 +325,13 @@ def test_live_events_never_wait_for_a_frame(monkeypatch, recording, fault):
     assert run.statistics.dropped_frames >= 15
 
 
+@needs_torch
 def test_a_backbone_can_be_trained(tmp_path, shots):
     cv2.imwrite(str(tmp_path / "a.png"), shots[0].image[:, 170:])
     (tmp_path / "a.csv").write_text(
         "x,y,w,h\n" + ",".join(map(str, shots[0].faces[1, :4] - (170, 0, 0, 0)))
     )
-    settings = TrainingSettings(preset="frames", scenes=600, steps=250)
+    settings = TrainingSettings(preset="frames", scenes=500, steps=200, batch=48)
     eventface.train([tmp_path / "a.png"], tmp_path / "b.npz", settings)
     assert load_backbone(tmp_path / "b.npz").calibration != USUAL_CALIBRATION["frames"]
     results = list(

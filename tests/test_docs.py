@@ -44,6 +44,8 @@ def test_examples_run(tmp_path, page):
     cv2.imwrite(str(tmp_path / "photo.jpg"), astronaut())
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for kind, code in page:
+        if "eventface train" in code:
+            pytest.importorskip("torch", reason="training needs PyTorch: pip install torch")
         runner = ["sh", "-ec"] if kind == "sh" else [sys.executable, "-c"]
         done = subprocess.run(
             [*runner, code.replace("7777", str(free_port()))],

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import write_labelled_photos
+from helpers import needs_torch, write_labelled_photos
 
 import eventface
 from eventface import TrainingSettings
@@ -13,7 +13,7 @@ from eventface.datasets.items import find_items
 from eventface.detection.model import load_model
 from eventface.frames.backbone import load_backbone
 from eventface.training import embed
-from eventface.training.library import load_library
+from eventface.training.staging.library import load_library
 from eventface.training.workers import start_workers
 
 RELEASED = Path(__file__).with_name("released")
@@ -55,6 +55,7 @@ def test_the_discriminant_tells_new_people_apart_through_a_larger_nuisance(rng):
     assert min(same) > 0.7 > 0.5 > max(other)
 
 
+@needs_torch
 def test_training_gives_a_model_an_embedding_only_from_enough_people(monkeypatch, tmp_path, photos):
     def trained(start):
         settings = TrainingSettings(start_from=start, scenes=30, steps=1, validation=0)
@@ -64,13 +65,16 @@ def test_training_gives_a_model_an_embedding_only_from_enough_people(monkeypatch
     assert trained(RELEASED / "model.npz") is None
     monkeypatch.setattr(embed, "FEWEST_PEOPLE", 1)
     shipped = load_model().embedding
-    assert trained(RELEASED / "model.npz").weights.shape == shipped.weights.shape
+    assert trained(RELEASED / "model.npz").weights.shape == (4, 4, 96, DIMENSIONS)
     np.testing.assert_array_equal(trained("default").weights, shipped.weights)
 
 
 def test_a_backbone_gets_an_embedding_that_fits_it(monkeypatch, photos, rng):
     monkeypatch.setattr(embed, "FEWEST_PEOPLE", 1)
-    view, library = embed.frame_viewer(load_backbone()), load_library(find_items(photos))
     with start_workers(silent) as workers:
+        view, library = (
+            embed.frame_viewer(load_backbone()),
+            load_library(find_items(photos), workers),
+        )
         fitted = embed.fit_embedding(view, library, 30, workers, rng)
     assert fitted.weights.shape == load_backbone().embedding.weights.shape

@@ -192,13 +192,6 @@ def test_where_stage_3_is_unsure_it_takes_the_mean_with_the_mirror_image(rng, de
     np.testing.assert_allclose(verified.boxes, layers.decode_boxes(expected, candidates), atol=0.01)
 
 
-def test_boxes_survive_encoding(rng):
-    wanted = rng.uniform(40, 60, (5, 4))
-    candidates = boxes.candidates_of(wanted) + rng.uniform(-5, 5, (5, 3))
-    outputs = np.column_stack([np.zeros(5), layers.encode_boxes(wanted, candidates)])
-    np.testing.assert_allclose(layers.decode_boxes(outputs, candidates), wanted)
-
-
 def test_overlaps_and_suppression():
     found = np.array([[0, 0, 10, 10], [5, 0, 10, 10], [2, 2, 4, 4], [50, 50, 9, 9]], float)
     assert boxes.iou_matrix(found[:1], found)[0] == pytest.approx([1, 1 / 3, 0.16, 0])

@@ -16,7 +16,6 @@ from helpers import SIZE, random_events, start
 
 from eventface import DEMO_RECORDING, Settings
 from eventface.detection.model import load_model
-from eventface.pipeline import jobs
 from eventface.pipeline.harness import free_port
 from eventface.pipeline.jobs import plan_jobs, receipt_of, run_job
 
@@ -171,15 +170,16 @@ def test_a_model_that_has_changed_is_not_done_before(cli, tmp_path, archive):
     assert "from another input, model or settings" in cli(*run, expect=1).stderr
 
 
-def test_a_receipt_of_version_0_1_vouches_for_the_weights_shipped_with_it(monkeypatch, archive):
+def test_a_receipt_may_lack_later_settings_but_not_its_weights(archive):
     def run():
         (job,) = plan_jobs(archive / "day 2", archive, ".csv", Settings(), overwrite=False).jobs
         return run_job(job).status
 
     assert run() == "done"
     receipt = json.loads(receipt_of(archive / "ü.csv").read_text())
-    del receipt["weights"], receipt["origin"][2]["tracker"], receipt["origin"][2]["delay_us"]
+    del receipt["origin"][2]["tracker"], receipt["origin"][2]["delay_us"]
     receipt_of(archive / "ü.csv").write_text(json.dumps(receipt))
     assert run() == "done before"
-    monkeypatch.setattr(jobs, "_FIRST_WEIGHTS", ["other weights"])
+    del receipt["weights"]
+    receipt_of(archive / "ü.csv").write_text(json.dumps(receipt))
     assert run() == "failed"

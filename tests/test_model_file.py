@@ -66,6 +66,15 @@ def test_a_backbone_of_version_1_finds_the_face(tmp_path, rng, name):
     assert faces[0, 0] < face.x + face.w / 2 < faces[0, 0] + faces[0, 2]
 
 
+def test_a_verifier_survives_saving_and_must_reduce_its_square(tmp_path):
+    load_backbone().save(tmp_path / "b.npz")
+    arrays = dict(np.load(tmp_path / "b.npz"))
+    np.testing.assert_equal(arrays, dict(np.load(DEFAULT_BACKBONE)))
+    np.savez(tmp_path / "b.npz", **arrays | {"verifier_weights_5": np.zeros((3, 3, 128, 128))})
+    with pytest.raises(EventfaceError, match=r"b\.npz: .*verifier does not reduce"):
+        load_backbone(tmp_path / "b.npz")
+
+
 def test_a_file_for_the_other_branch_is_refused_as_such():
     with pytest.raises(EventfaceError, match="not an eventface model: it is for the frames branch"):
         load_model(DEFAULT_BACKBONE)
@@ -93,9 +102,9 @@ def test_a_pickle_inside_is_never_run(tmp_path):
         ({"stage3_bias_0": np.zeros(17)}, "stage3_weights_0 should hold"),
         ({"stage2_bias_2": np.zeros(17)}, "stage2_weights_2 should hold"),
         ({"stage3_weights_1": np.zeros((3, 3, 5, 32))}, "stage3_weights_1 should hold"),
-        ({"stage3_weights_4": np.zeros((3, 3, 96, 128))}, "stage3 does not reduce a patch"),
-        ({"stage3_weights_4": np.zeros((5, 5, 96, 128))}, "too small for layer 4"),
-        ({"stage3_bias_0": np.full(16, np.nan)}, "out of range"),
+        ({"stage3_weights_5": np.zeros((2, 2, 128, 192))}, "stage3 does not reduce a patch"),
+        ({"stage3_weights_5": np.zeros((5, 5, 128, 192))}, "too small for layer 5"),
+        ({"stage3_bias_0": np.full(32, np.nan)}, "out of range"),
         ({"metadata": np.frombuffer(b"[1]", np.uint8)}, "not an eventface model"),
         ({"padding": np.zeros(70 * 2**20, np.uint8)}, "more than 64 MiB"),
         (

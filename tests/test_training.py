@@ -1,4 +1,8 @@
+import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -6,6 +10,7 @@ import pytest
 import skimage.data
 from helpers import (
     draw_heads,
+    needs_torch,
     scene,
     sway,
     write_labelled_photos,
@@ -14,17 +19,14 @@ from helpers import (
 
 import eventface
 from eventface import DEMO_RECORDING, SensorSettings, Settings, TrainingSettings
-from eventface.compute.layers import Layer
-from eventface.compute.network import Network
-from eventface.datasets.items import find_items
+from eventface.datasets.items import Item, find_items
 from eventface.detection.model import load_model
-from eventface.formats.labels import IGNORE, labels_path_for, read_labels, write_labels
+from eventface.formats.labels import IGNORE, Labels, labels_path_for, read_labels, write_labels
 from eventface.simulation.save import save_recording
 from eventface.training import boost, paper
 from eventface.training.calibrate import fit_platt
-from eventface.training.gradients import backpropagate
-from eventface.training.snapshots import Snapshot
-from eventface.training.train import split_by_file
+from eventface.training.snapshots import snapshot
+from eventface.training.split import split_by_file
 
 
 @pytest.fixture(scope="module")
@@ -39,26 +41,6 @@ def data(tmp_path_factory):
         shots = scene(lambda s, n=number: [sway(s + n, height=70 + 20 * n)], 1.2, frame_us=40_000)
         write_labelled_video(root / "videos" / f"{number}.mp4", shots)
     return root
-
-
-def test_gradients_match_finite_differences(rng):
-    shapes = ((4, 4, 16, 2), (3, 16, 32, 2), (2, 32, 16, 1))
-    layers = [
-        Layer(rng.standard_normal((k, k, a, b), "f4") / k / a**0.5, rng.random(b, "f4"), stride)
-        for k, a, b, stride in shapes
-    ]
-    batch, upstream = rng.standard_normal((7, 12, 12, 4), "f4"), rng.standard_normal((7, 16), "f4")
-    gradients = backpropagate(layers, Network(layers).trace(batch), upstream)
-    for layer, gradient in zip(layers, gradients, strict=True):
-        for values, slope in ((layer.weights, gradient[:-1]), (layer.bias, gradient[-1])):
-            direction = slope.reshape(values.shape) / np.linalg.norm(slope)
-            direction += rng.normal(0, values.size**-0.5, values.shape)
-            losses = []
-            for step in (1e-3, -2e-3, 1e-3):
-                values += step * direction
-                losses.append((Network(layers)(batch)[:, 0, 0] * upstream).sum())
-            expected = slope.ravel() @ direction.ravel()
-            assert (losses[0] - losses[1]) / 2e-3 == pytest.approx(expected, rel=0.02)
 
 
 def test_a_round_of_adaboost_is_algorithm_1(rng):
@@ -83,18 +65,58 @@ def test_splits_go_by_file_and_keep_every_kind(data, rng):
     assert sorted(item.path.parent.name for item in held_out) == ["no_face", "videos"]
 
 
+def test_the_photos_of_a_numbered_person_are_held_out_together(rng):
+    names = [f"{f}/set_{person}_{f}.png" for person in range(20) for f in ("front", "side")]
+    labels = Labels(None, {None: draw_heads([sway(0)])[1]})
+    items = [Item(Path(name), "photo", labels) for name in names]
+    learning, held_out = (
+        {item.path.name.split("_")[1] for item in part} for part in split_by_file(items, 0.25, rng)
+    )
+    assert (len(learning), len(held_out)) == (15, 5)
+
+
+@pytest.mark.parametrize(
+    ("people", "parts"),
+    [(["Ada", "Bo", "Cy Ada", "Bo"], [[0, 2], [1, 3]]), (["1", "1"], [[0], [1]])],
+    ids=["linked", "all one"],
+)
+def test_files_whose_labels_name_one_person_are_held_out_together(tmp_path, rng, people, parts):
+    for number, names in enumerate(people):
+        (tmp_path / f"{number}.mp4").touch()
+        rows = "".join(f"0,1,1,9,9,{name}\n" for name in names.split())
+        (tmp_path / f"{number}.csv").write_text("frame,x,y,w,h,person\n" + rows)
+    split = split_by_file(find_items(tmp_path), 0.1, rng)
+    assert sorted([int(item.path.stem) for item in part] for part in split) == parts
+
+
+def test_without_pytorch_training_gives_the_command_and_detection_works(monkeypatch, data):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(eventface.EventfaceError, match="pip install torch"):
+        eventface.train(data, data / "m.npz")
+    script = "import sys; sys.modules['torch'] = None; from eventface.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "detect", DEMO_RECORDING], capture_output=True, text=True
+    )
+    assert "1 track;" in done.stderr
+
+
+@needs_torch
 def test_training_from_nothing_learns_a_face(cli, tmp_path, data):
-    done = cli("train", data, "-o", "m.npz", "--scenes", 500, "--steps", 250, "--filters", 4)
+    effort = ("--scenes", 500, "--steps", 250, "--batch", 48, "--filters", 4)
+    done = cli("train", data, "-o", "m.npz", *effort)
     assert "Fitting layers: 250 of 250" in done.stderr
     figures = dict(line.rsplit(maxsplit=1) for line in done.stdout.splitlines())
     assert float(figures["AP50"]) > 0.7
     assert len(load_model(tmp_path / "m.npz").cascade.votes) == 4
-    assert [path.name for path in tmp_path.iterdir()] == ["m.npz"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["eventface-scenes", "m.npz"]
 
 
+@needs_torch
 def test_the_same_seed_gives_the_same_model(tmp_path, data):
     def weights(name, seed):
-        settings = TrainingSettings(seed=seed, scenes=40, steps=5, filters=2, validation=0)
+        settings = TrainingSettings(
+            seed=seed, scenes=40, steps=5, batch=16, filters=2, validation=0
+        )
         assert eventface.train([data], tmp_path / name, settings) is None
         model = load_model(tmp_path / name)
         return model.cascade.filters.tobytes() + model.stage3[0].weights.tobytes()
@@ -102,6 +124,30 @@ def test_the_same_seed_gives_the_same_model(tmp_path, data):
     assert weights("a.npz", 1) == weights("b.npz", 1) != weights("c.npz", 2)
 
 
+@needs_torch
+def test_an_interrupted_run_goes_on_from_its_checkpoint(monkeypatch, tmp_path, data):
+    monkeypatch.setattr("eventface.training.fit.STEPS_PER_CHECKPOINT", 2)
+    settings, heard = TrainingSettings(scenes=40, steps=6, batch=16, filters=2, validation=0), []
+
+    def interrupt(stage, done, total):
+        if (stage, done) == ("Fitting layers", 5):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        eventface.train(data, tmp_path / "m.npz", settings, progress=interrupt)
+    so_far = load_model(tmp_path / "m.checkpoint.npz")
+    with pytest.raises(eventface.EventfaceError, match=r"checkpoint\.npz: exists already"):
+        eventface.train(data, tmp_path / "m.npz", settings.model_copy(update={"seed": 1}))
+    eventface.train(data, tmp_path / "m.npz", settings, progress=lambda *step: heard.append(step))
+    assert [done for stage, done, _ in heard if stage.startswith(("Fitting", "Boosting"))] == [5, 6]
+    weights = [
+        model.stage3[0].weights.ravel() for model in (so_far, load_model(tmp_path / "m.npz"))
+    ]
+    assert 0.99 < np.corrcoef(weights)[0, 1] < 1
+    assert not list(tmp_path.glob("*checkpoint*"))
+
+
+@needs_torch
 def test_the_shipped_model_learns_the_boxes_of_a_users_recordings(tmp_path):
     """These labels are wider than the shipped model's boxes, so learning from them shows."""
 
@@ -115,10 +161,22 @@ def test_the_shipped_model_learns_the_boxes_of_a_users_recordings(tmp_path):
         shots = scene(lambda s, n=number: [sway(s + n, height=80 + 5 * n)], 1.5)
         save_recording(shots, tmp_path / f"{number}.aedat4", SensorSettings(seed=number))
         widen(tmp_path / f"{number}.aedat4")
-    settings = TrainingSettings(start_from="default", scenes=60, steps=300)
+    settings = TrainingSettings(start_from="default", scenes=60, steps=300, batch=48)
     after = eventface.train([tmp_path], tmp_path / "m.npz", settings)
     before = eventface.evaluate([run.sequence.name for run in after.runs])
     assert after.figures.ap50_95 > before.figures.ap50_95 + 0.1
+    assert (after.before, after.is_better) == (before.figures, True)
+
+
+@needs_torch
+def test_fine_tuning_that_does_not_help_says_so(cli, tmp_path):
+    for name in "ab":
+        shutil.copy(DEMO_RECORDING, tmp_path / f"{name}.aedat4")
+        shutil.copy(labels_path_for(DEMO_RECORDING), tmp_path / f"{name}.labels.csv")
+    effort = ("--scenes", 1, "--steps", 1, "--batch", 8)
+    printed = cli("train", ".", "--start-from", "default", *effort, "-o", "m.npz").stdout
+    assert re.search(r"recall +([\d.]+)  \(before: \1\)", printed)
+    assert "It is no better" in printed
 
 
 def test_the_paper_preset_trains_and_runs(tmp_path, data):
@@ -131,12 +189,14 @@ def test_the_paper_preset_trains_and_runs(tmp_path, data):
     assert figures.ap50 > 0.1
 
 
-def test_calibration_finds_the_likelihood_ratio_whatever_the_classes_shares(rng):
-    """Between unit Gaussians at 3 and 1, its logarithm is 2x - 4."""
-    is_face = rng.random(40_000) < 0.1
-    calibration = fit_platt(rng.normal(1 + 2 * is_face), is_face)
-    assert (calibration.slope, calibration.intercept) == pytest.approx((2, -4), rel=0.05)
-    assert fit_platt(rng.normal(size=100), np.arange(100) < 5) is None
+@pytest.mark.parametrize("easy", [0, 100_000])
+def test_calibration_finds_the_log_odds_however_much_easy_clutter_comes_too(rng, easy):
+    """Between as many of unit Gaussians at 3 and 1, they are 2x - 4."""
+    is_face = np.arange(40_000 + easy) < 20_000
+    logits = np.r_[rng.normal(1 + 2 * is_face[:40_000]), rng.normal(-8, 1, easy)]
+    calibration = fit_platt(logits, is_face, 1)
+    assert (calibration.slope, calibration.intercept) == pytest.approx((2, -3), rel=0.05)
+    assert fit_platt(rng.normal(size=100), np.arange(100) < 5, 0) is None
 
 
 def test_calibration_undoes_a_shift_of_a_models_scores(tmp_path, data):
@@ -159,10 +219,18 @@ def test_calibration_undoes_a_shift_of_a_models_scores(tmp_path, data):
 def test_an_ignored_face_is_neither_learnt_nor_background():
     faces = draw_heads([(60, 60, 50), (160, 60, 50)])[1]
     faces[1, IGNORE] = 1
-    snapshot = Snapshot.of(np.ones((128, 256, 4), np.float32), faces)
-    np.testing.assert_array_equal([snapshot.faces, snapshot.unclear], faces[:, None, :4])
+    _, *boxes = snapshot(np.ones((256, 256, 4), np.float32), faces)
+    np.testing.assert_array_equal(boxes, faces[:, None, :4] / 2)
 
 
+def test_a_face_with_nothing_but_noise_on_it_is_not_asked_for():
+    faces, signal = draw_heads([(60, 60, 50), (160, 60, 50)])[1], np.zeros((256, 256))
+    signal[:, :110] = 1
+    _, *boxes = snapshot(np.ones((256, 256, 4), np.float32), faces, signal)
+    np.testing.assert_array_equal(boxes, faces[:, None, :4] / 2)
+
+
+@needs_torch
 def test_data_without_faces_is_refused(tmp_path, data):
     with pytest.raises(eventface.EventfaceError, match="no labelled face"):
         eventface.train([data / "no_face"], tmp_path / "m.npz")

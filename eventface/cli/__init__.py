@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from eventface.cli import bench, crop, detect, evaluate, info, serve, simulate, train
+from eventface.cli import bench, crop, detect, evaluate, info, label, serve, simulate, train
 from eventface.cli.console import flush_output, report_failure
 from eventface.core.errors import EventfaceError
 
@@ -24,6 +24,7 @@ for command in (
     crop.crop,
     info.info,
     simulate.simulate,
+    label.label,
     train.train,
     evaluate.evaluate,
     serve.serve,

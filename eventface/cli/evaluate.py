@@ -78,14 +78,20 @@ def print_figures(evaluation: Evaluation) -> None:
     def shown(value: float | None, digits: int = 3) -> str:
         return "-" if value is None else f"{value:.{digits}f}"
 
+    def compared(name: str) -> str:
+        before = (
+            f"  (before: {shown(getattr(evaluation.before, name))})" if evaluation.before else ""
+        )
+        return shown(getattr(figures, name)) + before
+
     figures = evaluation.figures
     lines = {
         "data": f"{plural(figures.recordings, 'file')}, {evaluation.data}",
         "faces": f"{figures.faces:,}",
-        "AP50": shown(figures.ap50),
-        "AP50:95": shown(figures.ap50_95),
-        "precision": shown(figures.precision),
-        "recall": shown(figures.recall),
+        "AP50": compared("ap50"),
+        "AP50:95": compared("ap50_95"),
+        "precision": compared("precision"),
+        "recall": compared("recall"),
         "HOTA": shown(figures.hota),
         "IDF1": shown(figures.idf1),
         "id switches": figures.id_switches,

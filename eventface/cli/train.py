@@ -9,6 +9,7 @@ import eventface
 from eventface.cli import options
 from eventface.cli.console import progress_bar, say
 from eventface.cli.evaluate import print_figures
+from eventface.formats.outputs import print_output
 
 
 def train(
@@ -29,6 +30,14 @@ def train(
     steps: Annotated[
         int | None, Option(help="Steps of joint fitting.  [default: by the data]")
     ] = None,
+    batch: Annotated[int | None, Option(help="Patches in a step.  [default: 256]")] = None,
+    teacher: Annotated[
+        bool | None, Option("--teacher", help="Distil from a large network. It wants a GPU.")
+    ] = None,
+    scene_folder: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keep scenes here.  [default: eventface-scenes beside MODEL]"),
+    ] = None,
     filters: Annotated[
         int | None, Option(help="Rounds of boosting.  [default: 32; paper: 50]")
     ] = None,
@@ -46,6 +55,9 @@ def train(
         validation=validation,
         scenes=scenes,
         steps=steps,
+        batch=batch,
+        teacher=teacher,
+        scene_folder=scene_folder,
         filters=filters,
         seed=seed,
     )
@@ -58,3 +70,8 @@ def train(
         )
     if validated:
         print_figures(validated)
+    if validated and validated.before:
+        print_output(
+            f"It is {'better' if validated.is_better else 'no better'} on these files than the "
+            "model that it started from. Measure on other scenes too before you use it."
+        )

@@ -10,6 +10,8 @@ HEAD_MARGIN = 0.25
 """What hair adds to a face, as a share of its size."""
 NMS_IOU = 0.4
 """Two boxes that overlap more than this are on one face."""
+CENTRED_IOU = 0.82
+"""A face is verified again if its new box overlaps the one that it was seen in less than this."""
 SMALLEST_SHARE = 0.6
 """Of `min_face`. Boxes are kept down to this, so that a face at the limit does not come and go."""
 

@@ -4,6 +4,8 @@ from pydantic import Field
 
 from eventface.core.settings import Frozen
 
+PROMISING_LOG_ODDS = 0.5
+"""What a candidate needs to be verified again, at its new box."""
 UNSURE = (2.0, 7.5)
 """Between these log-odds, a network looks at the mirror image too, and takes the mean."""
 

@@ -25,12 +25,6 @@ class Layer(NamedTuple):
     pool_stride: int = 1
 
 
-def encode_boxes(boxes: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    size = candidates[:, 2:]
-    offset = (boxes[:, :2] + boxes[:, 2:] / 2 - candidates[:, :2]) / size
-    return np.hstack([offset, np.log(boxes[:, 2:] / size / (FACE_ASPECT, 1))]) / BOX_UNIT
-
-
 @subkernel
 def decode_boxes(outputs: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     boxes = np.empty((len(candidates), 4))

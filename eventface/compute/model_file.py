@@ -40,12 +40,12 @@ USUAL_CALIBRATION: dict[Branch, Calibration] = {
     "events": Calibration(slope=0.841, intercept=0.96),
     "frames": Calibration(slope=0.735, intercept=-0.753),
 }
-"""Those of the shipped models, for files of version 1 and for checkpoints, which have none."""
+"""Those of the models of 0.1.0, for files of version 1 and for checkpoints, which have none."""
 
-Input = Literal["surface", "contrast", "imagenet"]
-"""The event surface; grey, normalised by local contrast; or RGB as ImageNet models expect it."""
+Input = Literal["surface", "contrast", "shading", "imagenet"]
+"""The event surface; grey in local contrast; that and its shading; or RGB as ImageNet has it."""
 Training = dict[str, int | float | str]
-_CHANNELS = {"surface": 4, "contrast": 1, "imagenet": 3}
+_CHANNELS = {"surface": 4, "contrast": 1, "shading": 2, "imagenet": 3}
 _NOUNS = {"events": "model", "frames": "backbone"}
 _Small = Annotated[int, Field(ge=1, le=16)]
 

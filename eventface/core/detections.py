@@ -64,6 +64,8 @@ class Detection(NamedTuple):
     """Calibrated: the log of how much likelier a face is to look like this than clutter is."""
     appearance: np.ndarray | None = None
     """A unit vector, which is more alike for one face than for two."""
+    novelty: float = 1.0
+    """From 0 to 1: how far what it shows has changed since the frame before."""
 
 
 class Detections(NamedTuple):

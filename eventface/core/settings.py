@@ -169,7 +169,7 @@ class SensorSettings(Frozen):
     """Width and height in pixels."""
     threshold: float = Field(default=0.25, ge=0.02, le=2)
     """The rise in log brightness that makes an ON event."""
-    off_ratio: float = Field(default=1.0, ge=0.5, le=2)
+    off_ratio: float = Field(default=1.0, ge=0.2, le=5)
     """The OFF threshold over the ON threshold."""
     mismatch: float = Field(default=0.12, ge=0, le=0.5)
     """How much thresholds differ between pixels, as a share of them."""
@@ -206,5 +206,11 @@ class TrainingSettings(Frozen):
     """How many scenes to simulate."""
     steps: int | None = Field(default=None, ge=1)
     """How many steps of the optimiser to take."""
+    batch: int = Field(default=256, ge=8, le=16_384)
+    """The patches in a step."""
+    teacher: bool = False
+    """Whether a large network learns alongside and teaches the others. It wants a GPU."""
     filters: int | None = Field(default=None, ge=1, le=500)
     """How many rounds of boosting."""
+    scene_folder: Path | None = None
+    """Where staged scenes are kept for later runs, or None for `eventface-scenes` by the output."""

@@ -69,6 +69,8 @@ def find_items(paths: Paths) -> list[Item]:
 def _is_data(path: Path) -> bool:
     """A binary file with labels is meant as data, and opening it will say what is wrong."""
     suffix = path.suffix.lower()
+    if path.name.endswith(".labels.png"):  # The sheet that `label` writes.
+        return False
     if suffix not in RECORDING_SUFFIXES or (suffix not in TEXT_SUFFIXES and label_candidates(path)):
         return True
     return why_no_recording(path) is None
@@ -122,5 +124,5 @@ def _item(
     if labels.key == "image":
         if path.name not in labels.faces:
             raise EventfaceError(f"{label_file}: no row for {path.name}")
-        labels = Labels(None, {None: labels.faces[path.name]}, label_file)
+        labels = Labels(None, {None: labels.faces[path.name]}, label_file, labels.names)
     return Item(path, kind, labels)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from eventface.compute.boxes import (
+    CENTRED_IOU,
     NMS_IOU,
     SMALLEST_SHARE,
     boxes_of,
@@ -15,6 +16,7 @@ from eventface.compute.boxes import (
     iou,
     non_max_suppression,
 )
+from eventface.compute.calibration import PROMISING_LOG_ODDS
 from eventface.compute.jit import kernel
 from eventface.core.detections import NO_BOXES, Detection, Detections, Target
 from eventface.core.events import Size
@@ -30,12 +32,8 @@ CANDIDATES, FEWEST_CANDIDATES = 64, 4
 """How many stage 2 sees on a full budget, and in a sweep. It passes on one in eight, or one."""
 PASSING_LOGIT = -1.5
 """What a candidate needs of stage 2."""
-PROMISING_LOG_ODDS = 0.5
-"""What it needs of stage 3 to be verified again at its new box."""
-CENTRED_IOU = 0.82
-"""If that moves it to less of an overlap than this, it is verified once more."""
 # Measured: the time that each stage takes for a candidate, in cells scanned.
-_STAGE2_CELLS, _STAGE3_CELLS = 170, 1000
+_STAGE2_CELLS, _STAGE3_CELLS = 200, 1800
 _NOTHING = Detections("events")
 
 

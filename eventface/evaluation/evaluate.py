@@ -27,6 +27,17 @@ class Evaluation:
     figures: Metrics
     origin: Origin | None = None
     """What the user says of the recordings that do not say so themselves."""
+    before: Metrics | None = None
+    """From `train` with `start_from`: the figures of that model on the same files."""
+
+    @property
+    def is_better(self) -> bool:
+        """Than `before`: some figure has risen by over 0.01, and none has fallen by as much."""
+        names = ("ap50", "ap50_95", "precision", "recall")
+        changes = [
+            (getattr(self.figures, n) or 0) - (getattr(self.before, n, 0) or 0) for n in names
+        ]
+        return self.before is not None and max(changes) > 0.01 >= -min(changes)
 
     @property
     def damage(self) -> list[str]:

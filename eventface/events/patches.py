@@ -17,6 +17,8 @@ PATCH, STAGE2_PATCH = 48, 32
 """Samples along the side of a patch, for stages 3 and 2."""
 FACE_SHARE = 7 / 12
 """The face's height in a patch. The rest shows hair and shoulders, all there is of a slow head."""
+# These keep a lone event, and a patch of nothing but noise, from being blown up.
+ROOT_FLOOR, ENERGY_FLOOR = 0.05, 0.1
 
 
 @subkernel
@@ -44,12 +46,12 @@ def patches(
             cut_strip(planes, down, across, strip)
             for at in range(0, strip.size, LANES):
                 values = simd.load(strip, at, LANES)
-                values = values / math.sqrt(abs(values) + 0.05)
+                values = values / math.sqrt(abs(values) + ROOT_FLOOR)
                 energy += values * values
                 simd.store(strip, at, values)
             for x in range(0, pitch, LANES):
                 simd.transpose(strip, x * LANES, LANES, out, i * size + y * pitch + x, pitch)
-        gain = 1 / (math.sqrt(simd.total(energy) / size) + 0.1)
+        gain = 1 / (math.sqrt(simd.total(energy) / size) + ENERGY_FLOOR)
         for at in range(i * size, (i + 1) * size, LANES):
             simd.store(out, at, simd.load(out, at, LANES) * gain)
     return out.reshape(len(candidates), side, side, PLANES)

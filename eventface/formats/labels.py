@@ -44,6 +44,13 @@ class Labels:
     faces: dict
     """Key to [face, value]. Absent keys are unlabelled."""
     path: Path | None = None
+    names: tuple[str, ...] = ()
+    """What the file calls the persons 1, 2 and so on."""
+
+    @property
+    def people(self) -> set[str]:
+        numbers = np.vstack([no_faces(), *self.faces.values()])[:, PERSON]
+        return {name for number, name in enumerate(self.names, 1) if number in numbers}
 
 
 def transform_faces(faces: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -103,8 +110,9 @@ def labels_path_for(recording: Path) -> Path:
 
 
 def read_labels(path: Path) -> Labels:
+    people: dict[str, int] = {}
     try:
-        key, rows = _read_bbox_npy(path) if path.suffix == ".npy" else _read_csv(path)
+        key, rows = _read_bbox_npy(path) if path.suffix == ".npy" else _read_csv(path, people)
     except OSError as error:
         raise EventfaceError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -114,9 +122,8 @@ def read_labels(path: Path) -> Labels:
     grouped: dict = {}
     for when, values in rows:
         grouped.setdefault(when, []).extend(values)
-    return Labels(
-        key, {when: np.reshape(v, (-1, FACE_VALUES)) for when, v in grouped.items()}, path
-    )
+    faces = {when: np.reshape(values, (-1, FACE_VALUES)) for when, values in grouped.items()}
+    return Labels(key, faces, path, tuple(people))
 
 
 def write_labels(path: Path, faces: dict[int, np.ndarray]) -> None:
@@ -153,12 +160,12 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
     raise ValueError("no header with the columns x, y, w and h")
 
 
-def _read_csv(path: Path) -> tuple[str | None, list]:
+def _read_csv(path: Path, people: dict[str, int]) -> tuple[str | None, list]:
+    """It numbers the `people` as it meets them."""
     lines = _lines(path)
     number, delimiter, header = _find_header(lines)
     key = next((name for name in KEY_COLUMNS if name in header), None)
     rows: list = []
-    people: dict[str, int] = {}
     seen: set[tuple[object, float]] = set()
     reader = csv.reader(lines[number + 1 :], delimiter=delimiter, skipinitialspace=True)
     for cells in reader:

@@ -13,6 +13,7 @@ from eventface.compute.embedding import Embedding
 from eventface.compute.model_file import (
     Architecture,
     Geometry,
+    Input,
     Metadata,
     ModelFile,
     arrays_of,
@@ -21,11 +22,10 @@ from eventface.compute.model_file import (
 from eventface.compute.network import Network
 from eventface.core.bundled import DEFAULT_BACKBONE
 from eventface.core.errors import EventfaceError
+from eventface.frames.inputs import local_contrast
 
 VGG16_REPOSITORY = "timm/vgg16.tv_in1k"
 IMAGENET_MEAN, IMAGENET_SPREAD = np.array([123.7, 116.3, 103.5]), np.array([58.4, 57.1, 57.4])
-# Local contrast: the boxes over which mean and spread are taken, and the spread of flat grey.
-MEAN_BOX, SPREAD_BOX, FLAT_SPREAD = (11, 11), (21, 21), 3.0
 # The share of a face finder's last hidden neurons that may be selected: the most face-selective.
 SELECTIVE_NEURONS = 4
 
@@ -40,6 +40,7 @@ DETECTOR_ARCHITECTURE = Architecture(
 )
 DETECTOR_FILTER_SIDES = [6, 4, 2, 3, 1]
 """With these, the last neurons each see 48 px, and lie 8 px apart."""
+_VERIFIER_INPUT: tuple[Input, int] = ("shading", DETECTOR_ARCHITECTURE.patch)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Backbone:
     calibration: Calibration | None
     """Only a backbone that finds faces has one. Its last layer gives a logit and a box."""
     embedding: Embedding | None = None
+    verifier: Network | None = None
+    """A larger network for one face's square. With it, the backbone's logits only propose."""
 
     @property
     def selectable(self) -> np.ndarray:
@@ -68,15 +71,12 @@ class Backbone:
 
     def save(self, path: Path) -> None:
         networks = {"backbone": self.architecture}
+        layers = {"backbone": self.network.layers}
+        if self.verifier:
+            layers["verifier"] = self.verifier.layers
+            networks["verifier"] = Architecture.of(*_VERIFIER_INPUT, self.verifier.layers)
         metadata = Metadata(branch="frames", networks=networks, calibration=self.calibration)
-        arrays = arrays_of({"backbone": self.network.layers}, self.embedding)
-        ModelFile(metadata, arrays).save(path)
-
-
-def local_contrast(grey: np.ndarray) -> np.ndarray:
-    detail = cv2.subtract(grey, cv2.boxFilter(grey, cv2.CV_32F, MEAN_BOX), dtype=cv2.CV_32F)
-    detail /= cv2.blur(np.abs(detail), SPREAD_BOX) + np.float32(FLAT_SPREAD)
-    return detail[..., None]
+        ModelFile(metadata, arrays_of(layers, self.embedding)).save(path)
 
 
 def load_backbone(name: str | Path = "default") -> Backbone:
@@ -102,14 +102,20 @@ def assemble(architecture: Architecture, arrays: list[tuple[np.ndarray, np.ndarr
 
 def backbone_of(file: ModelFile) -> Backbone:
     architecture, calibration = file.metadata.networks["backbone"], file.metadata.calibration
-    if architecture.input == "surface":
+    if architecture.input not in ("contrast", "imagenet"):
         raise ValueError("its input must be contrast or imagenet")
     (layers, shapes), finds_faces = file.layers("backbone"), calibration is not None
     form = (architecture, [len(layer.weights) for layer in layers])
     if finds_faces and form != (DETECTOR_ARCHITECTURE, DETECTOR_FILTER_SIDES):
         raise ValueError("only the architecture that `eventface train` makes can find faces")
     network = Network(layers, linear_end=finds_faces, quantised=finds_faces)
-    return Backbone(architecture, network, calibration, file.embedding(shapes))
+    verifier = None
+    if square := file.metadata.networks.get("verifier"):
+        layers, shapes = file.layers("verifier")
+        if (square.input, square.patch) != _VERIFIER_INPUT or shapes[-1][0] != 1:
+            raise ValueError("the verifier does not reduce a face's square to one position")
+        verifier = Network(layers, quantised=True)
+    return Backbone(architecture, network, calibration, file.embedding(shapes), verifier)
 
 
 def _fetch_vgg16() -> Path:

@@ -1,13 +1,14 @@
 """Frames in, steady detections out, fewer than L frames later. No I/O and no threads."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import NMS_IOU, SMALLEST_SHARE, iou, iou_matrix
+from eventface.compute.boxes import NMS_IOU, SMALLEST_SHARE, iou
 from eventface.compute.embedding import Embedding
 from eventface.compute.jit import kernel
 from eventface.core.clock import is_jump
@@ -23,11 +24,12 @@ from eventface.frames.method import STRIDE, WINDOW
 from eventface.frames.observer import Observation, Observer, partly_the_same
 
 # For each level of the pyramid: it is searched once in so many frames, and on which of them. The
-# finest is half of all the work.
-SEARCH_TURNS = ((16, 0), (16, 8), (8, 4), (8, 2), (8, 6))
-HURRY = 4
-"""While a face is missing, its level of the pyramid is searched this many times as often."""
-FACES_PER_LEVEL = 16
+# finest is half of all the work. Odd frames close a window, and have the most frames waiting.
+SEARCH_TURNS = ((16, 1), (16, 9), (8, 5), (8, 3), (8, 7))
+HURRIED_TURN = (WINDOW, WINDOW - 1)
+"""For the level of a missing face. Wherever it returns, that frame is still waiting."""
+FRESH_GREY = 1.0
+"""The mean change of grey in a box that makes a detection 63% new."""
 LOWEST_LOG_ODDS = 1.5
 """For what is not yet a known face. Unlike in events, it does not get clearer by waiting."""
 CENTRE_GAIN, SIZE_GAIN = 0.7, 0.35
@@ -35,7 +37,8 @@ CENTRE_GAIN, SIZE_GAIN = 0.7, 0.35
 CLEAR_FRAMES = 6
 """A face that has been clear this often is known, and held while half of it looks as it did."""
 PATIENCE_US = 3_000_000
-"""How long it is held so, or looked for where it was."""
+"""How long it is held so, or looked for in every frame where it was."""
+_ROUNDING = 1e-9
 THUMBNAIL = (32, 24)
 CUT_CORRELATION, CUT_DIFFERENCE = 0.6, 12
 """Across a scene cut, thumbnails correlate less than this, and differ by this many grey levels."""
@@ -54,7 +57,7 @@ class _Tube:
 
     box: np.ndarray
     seen_us: int
-    last_seen: Observation | None = None
+    last_seen: Observation
     clear_frames: int = 0
     evidence: dict[int, float] = field(default_factory=dict)
     """Its log-odds beyond the birth threshold, summed since each of the recent frames' times."""
@@ -65,7 +68,9 @@ class _Tube:
 class _Pending:
     frame: Frame
     is_cut: bool
-    observations: dict[_Tube, Observation]
+    grey: Pyramid
+    thumbnail: np.ndarray
+    observations: dict[_Tube, Observation] = field(default_factory=dict)
     sums: dict[_Tube, np.ndarray] = field(default_factory=dict)
     """The weighted boxes from the windows that the frame is in, and last their weight."""
 
@@ -80,7 +85,7 @@ class FrameDetector:
         self._observer = Observer(self._finder, backbone, settings.response_map)
         self._tubes: list[_Tube] = []
         self._pending: list[_Pending] = []
-        self._previous: tuple[Frame, np.ndarray] | None = None
+        self._previous: _Pending | None = None
         self._turn = 0
         self._missing: set[_Tube] = set()
 
@@ -90,13 +95,20 @@ class FrameDetector:
         grey = Pyramid(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
         thumbnail = grey.thumbnail(THUMBNAIL)
         done = self.flush() if self._is_cut(frame, thumbnail) else []
-        self._pending.append(_Pending(frame, self._previous is None, self._observe(frame, grey)))
+        now = _Pending(frame, self._previous is None, grey, thumbnail)
+        now.observations = self._observe(frame, grey)
+        for tube, seen in now.observations.items():
+            if tube.last_seen is seen and not tube.evidence:
+                self._look_back(tube)
+        self._pending.append(now)
         self._look_ahead()
-        self._previous = (frame, thumbnail)
+        self._previous = now
         return done + (self._close_window(STRIDE) if len(self._pending) == WINDOW else [])
 
     def flush(self) -> list[DetectedFrame]:
         """End the shot: give out the frames that are waiting, and start afresh."""
+        if self._previous and self._previous.is_cut:
+            self._judge_alone(self._previous)
         done = self._close_window(len(self._pending))
         self._tubes, self._previous, self._turn, self._missing = [], None, 0, set()
         return done
@@ -113,7 +125,7 @@ class FrameDetector:
     def _is_cut(self, frame: Frame, thumbnail: np.ndarray) -> bool:
         if self._previous is None:
             return False
-        before, earlier = self._previous
+        before, earlier = self._previous.frame, self._previous.thumbnail
         if frame.image.shape != before.image.shape or is_jump(frame.t_us - before.t_us):
             return True
         if cv2.norm(thumbnail, earlier, cv2.NORM_L1) < CUT_DIFFERENCE * thumbnail.size:
@@ -126,10 +138,10 @@ class FrameDetector:
 
         seen = {tube: self._extend(tube, grey, colour, t_us) for tube in self._tubes}
         known = [tube.box for tube in seen if seen[tube].log_odds > tracker.birth_threshold]
-        for log_odds, box in self._search(frame, grey, known):
-            tube = _Tube(box, t_us, clear_frames=int(log_odds > tracker.birth_threshold))
-            seen[tube] = tube.last_seen = self._observer.observe(grey, colour, box)
-            seen[tube].log_odds, seen[tube].box = log_odds, box
+        for found in self._search(frame, grey, colour, known):
+            seen[_Tube(found.box, t_us, found, int(found.log_odds > tracker.birth_threshold))] = (
+                found
+            )
         self._tubes = []
         for tube in sorted(seen, key=lambda tube: -seen[tube].log_odds):
             is_known = tube.clear_frames >= CLEAR_FRAMES
@@ -147,7 +159,7 @@ class FrameDetector:
                 rival.clear_frames = max(rival.clear_frames, tube.clear_frames)
             elif is_large and (is_hit or is_awaited):
                 self._tubes.append(tube)
-        self._missing = {tube for tube in self._missing if t_us - tube.seen_us < PATIENCE_US}
+        self._missing = {tube for tube in self._missing if t_us - tube.seen_us < tracker.lost_us}
         return {tube: seen[tube] for tube in self._tubes}
 
     def _extend(self, tube: _Tube, grey: Pyramid, colour: Pyramid, t_us: int) -> Observation:
@@ -157,8 +169,7 @@ class FrameDetector:
             tube.box, tube.seen_us, tube.last_seen = seen.box, t_us, seen
             tube.clear_frames += seen.log_odds > tracker.birth_threshold
         elif (
-            tube.last_seen
-            and tube.clear_frames >= CLEAR_FRAMES
+            tube.clear_frames >= CLEAR_FRAMES
             and t_us - tube.seen_us < PATIENCE_US
             and partly_the_same(tube.last_seen, seen)
         ):
@@ -166,43 +177,65 @@ class FrameDetector:
         return seen
 
     def _search(
-        self, frame: Frame, grey: Pyramid, known: list[np.ndarray]
-    ) -> list[tuple[float, np.ndarray]]:
-        """The log-odds and boxes of other faces, on the levels whose turn it is."""
-        assert self._finder.calibration is not None
-        turn, self._turn, found = self._turn, self._turn + 1, []
+        self, frame: Frame, grey: Pyramid, colour: Pyramid, known: list[np.ndarray]
+    ) -> Iterator[Observation]:
+        """What may be other faces, on the levels whose turn it is."""
+        turn, self._turn = self._turn, self._turn + 1
         for number, level in enumerate(search.levels(frame.image.shape, self._settings.min_face)):
             period, phase = SEARCH_TURNS[min(number, len(SEARCH_TURNS) - 1)]
             if any(level.suits(tube.box[3]) for tube in self._missing):
-                period //= HURRY
-            if self._previous is None or turn % period == phase % period:
-                logits, boxes = search.search(
-                    self._finder, grey, level, LOWEST_LOG_ODDS, FACES_PER_LEVEL
-                )
-                overlaps = iou_matrix(boxes, np.reshape(known, (-1, 4))).max(1, initial=0)
-                for i in np.flatnonzero(overlaps < NMS_IOU):
-                    found.append((self._finder.calibration(float(logits[i])), boxes[i]))
-        return found
+                period, phase = HURRIED_TURN
+            if self._previous is None or turn % period == phase:
+                for box in search.search(self._finder, grey, level):
+                    if all(iou(box, other) < NMS_IOU for other in known):
+                        yield (seen := self._observer.discover(grey, colour, box))
+                        if seen.log_odds > self._settings.tracker.birth_threshold:
+                            known.append(seen.box)
+
+    def _look_back(self, tube: _Tube) -> None:
+        """A face that a search has found was likely there in the frames that wait."""
+        seen = tube.last_seen
+        for pending in reversed(self._pending):
+            if seen.log_odds < self._settings.tracker.birth_threshold:
+                return
+            seen = self._observer.discover(pending.grey, Pyramid(pending.frame.image), seen.box)
+            rivals = {
+                t: o for t, o in pending.observations.items() if iou(o.box, seen.box) > NMS_IOU
+            }
+            if seen.log_odds < max([LOWEST_LOG_ODDS, *(o.log_odds for o in rivals.values())]):
+                return
+            for rival in rivals:
+                del pending.observations[rival]
+            pending.observations[tube] = seen
 
     def _look_ahead(self) -> None:
         """The wait is put to use: a face that is proven now is sure in the frames that wait."""
         tracker, now = self._settings.tracker, self._pending[-1]
         t_us = now.frame.t_us
-        gap_us = abs(t_us - self._previous[0].t_us) if self._previous else 0
+        gap_us = abs(t_us - self._previous.frame.t_us) if self._previous else 0
         weight = -math.expm1(-gap_us / tracker.fresh_us)
         for tube, seen in now.observations.items():
             if tube.is_proven:
                 continue
+            if self._previous:
+                seen.novelty = _novelty(self._previous.frame.image, now.frame.image, seen.box)
             # A window-limited CUSUM: with no limit, lasting clutter would add up to a face.
             ratio = seen.log_odds - tracker.birth_threshold
             tube.evidence = {
-                since_us: total + weight * ratio
+                since_us: total + weight * seen.novelty * ratio
                 for since_us, total in tube.evidence.items()
                 if abs(t_us - since_us) < tracker.recent_us
             } | {t_us: ratio}
             if (best := max(tube.evidence.values())) > tracker.confirming_evidence:
                 first = next(p.observations[tube] for p in self._pending if tube in p.observations)
                 first.log_odds, tube.is_proven = tracker.birth_threshold + best, True
+
+    def _judge_alone(self, photo: _Pending) -> None:
+        """No more evidence will come for a shot of one picture, so a likely face is taken."""
+        tracker = self._settings.tracker
+        for tube, seen in photo.observations.items():
+            if seen.log_odds > tracker.birth_threshold and not tube.is_proven:
+                seen.log_odds = tracker.birth_threshold + tracker.confirming_evidence + _ROUNDING
 
     def _close_window(self, finished: int) -> list[DetectedFrame]:
         window, lowest = self._pending, self._settings.tracker.keep_threshold
@@ -229,11 +262,20 @@ def _towards(box: np.ndarray, found: np.ndarray) -> np.ndarray:
     return moved
 
 
+def _novelty(before: np.ndarray, now: np.ndarray, box: np.ndarray) -> float:
+    """A repeated frame is no new evidence."""
+    left, top, right, bottom = np.r_[box[:2], box[:2] + box[2:]].clip(0).astype(int)
+    old, new = before[top:bottom, left:right], now[top:bottom, left:right]
+    return -math.expm1(-cv2.norm(old, new, cv2.NORM_L1) / new.size / FRESH_GREY) if new.size else 0
+
+
 def _detected(pending: _Pending, embed: Embedding | None) -> DetectedFrame:
     found = []
     for tube, seen in pending.observations.items():
         sums = pending.sums.get(tube)
         box = seen.box if sums is None else sums[:4] / sums[4]
         appearance = embed(seen.hidden_maps) if embed else None
-        found.append(Detection("frames", tuple(box.tolist()), seen.log_odds, appearance))
+        found.append(
+            Detection("frames", tuple(box.tolist()), seen.log_odds, appearance, seen.novelty)
+        )
     return DetectedFrame(pending.frame, Detections("frames", found), pending.is_cut)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from eventface.compute.boxes import candidates_of
-from eventface.compute.calibration import UNSURE
+from eventface.compute.boxes import CENTRED_IOU, candidates_of, iou
+from eventface.compute.calibration import PROMISING_LOG_ODDS, UNSURE
 from eventface.compute.embedding import HIDDEN_LAYER
 from eventface.compute.fft import Transform
 from eventface.compute.layers import mean_with_mirrored
@@ -15,6 +15,7 @@ from eventface.compute.network import Trace
 from eventface.core.images import Pyramid
 from eventface.frames import method, search
 from eventface.frames.backbone import Backbone
+from eventface.frames.inputs import local_contrast, with_shading
 
 # A backbone that gives a box of its own does better with it than with the 3-sigma region.
 USE_OWN_BOX = True
@@ -36,8 +37,9 @@ class Observation:
     step: float
     patch: np.ndarray
     """As the finder saw it."""
-    traces: list[Trace]
-    """Of the backbone, up to its last layer with a ReLU."""
+    colour: Pyramid
+    novelty: float = 1.0
+    traces: list[Trace] = field(default_factory=list)
     views: dict[int, method.View] = field(default_factory=dict)
 
 
@@ -72,33 +74,46 @@ class Observer:
         self._low_pass = np.exp(-2 * (np.pi * MAP_BLUR * side) ** 2 * squares).astype(np.float32)
 
     def observe(self, grey: Pyramid, colour: Pyramid, box: np.ndarray) -> Observation:
-        candidate = candidates_of(box[None])[0]
-        side, step = self._finder.architecture.patch, candidate[2] / search.FIELD_FACE
-        patch = self._finder.prepare(grey.around(candidate[0], candidate[1], step, side))
-        traces = self._finder.network.trace(patch[None])
-        left, top = candidate[:2] - step * side / 2
-        hidden_maps = traces[HIDDEN_LAYER].activations[0]
-        outputs = traces.pop().activations
-        logit, found = search.blend_outputs(outputs[0], left, top, step)
+        finder, (x, y, size) = self._finder, candidates_of(box[None])[0]
+        side, step = finder.architecture.patch, size / search.FIELD_FACE
+        square = grey.around(x, y, step, side)
+        patch = local_contrast(square)
+        judge = finder.verifier or finder.network
+        shown = (with_shading(square, patch) if finder.verifier else patch)[None]
+        traces = judge.trace(shown)
+        outputs = traces[-1].activations
+        logit, found = search.blend_outputs(outputs[0], x, y, step)
         if self._mirrors and UNSURE[0] < self._calibration(logit) < UNSURE[1]:
-            mirrored = self._finder.network(np.ascontiguousarray(patch[None, :, ::-1]))
-            outputs = mean_with_mirrored(outputs, mirrored)
-            logit, found = search.blend_outputs(outputs[0], left, top, step)
-        if self._backbone is not self._finder:
-            step *= side / self._backbone.architecture.patch
-            square = colour.around(
-                candidate[0], candidate[1], step, self._backbone.architecture.patch
-            )
-            traces = self._backbone.network.trace(self._backbone.prepare(square)[None])
+            outputs = mean_with_mirrored(outputs, judge(cv2.flip(shown[0], 1).reshape(shown.shape)))
+            logit, found = search.blend_outputs(outputs[0], x, y, step)
+        step *= side / self._backbone.architecture.patch
+        hidden_maps, middle = traces[HIDDEN_LAYER].activations[0], np.array([x, y])
         return Observation(
-            self._calibration(logit), found, hidden_maps, candidate[:2], step, patch, traces
+            self._calibration(logit), found, hidden_maps, middle, step, patch, colour
         )
+
+    def discover(self, grey: Pyramid, colour: Pyramid, box: np.ndarray) -> Observation:
+        """For a box from the search, which may lie well off the face."""
+        seen = self.observe(grey, colour, box)
+        if seen.log_odds > PROMISING_LOG_ODDS and iou(box, seen.box) < CENTRED_IOU:
+            return self.observe(grey, colour, seen.box)
+        return seen
+
+    def _traces(self, observation: Observation) -> list[Trace]:
+        """Of the backbone, up to its last layer with a ReLU."""
+        backbone, (x, y) = self._backbone, observation.middle
+        if not observation.traces and backbone is self._finder:
+            observation.traces = backbone.network.trace(observation.patch[None])[:-1]
+        elif not observation.traces:
+            square = observation.colour.around(x, y, observation.step, backbone.architecture.patch)
+            observation.traces = backbone.network.trace(backbone.prepare(square)[None])
+        return observation.traces
 
     def steady(self, observations: Sequence[Observation]) -> np.ndarray:
         """The boxes of one face over one window."""
         neurons = self._selectable
         activations = np.concatenate(
-            [observation.traces[-1].activations for observation in observations]
+            [self._traces(observation)[-1].activations for observation in observations]
         )
         neuron = int(neurons[method.importance(activations[..., neurons]).argmax()])
         boxes = method.steady(

@@ -1,4 +1,4 @@
-"""Where the faces are, and whether there are any: the shipped backbone over a pyramid."""
+"""Where faces may be: the backbone over a pyramid."""
 
 import functools
 from typing import NamedTuple
@@ -18,6 +18,9 @@ SCALE_STEP = 2**0.5
 BORDER = 16
 SAME_FACE_IOU = 0.3
 BLENDING_LOGIT = 2.0
+PROPOSING_LOGIT = -2.0
+# The most that a level proposes grows with its size, so that a crowd is found whole.
+OUTPUTS_PER_CANDIDATE, FEWEST_CANDIDATES = 50, 16
 # A level is searched in strips of at most this many samples, which bounds the memory.
 STRIP_SAMPLES = 5_000_000
 
@@ -41,11 +44,8 @@ def levels(shape: tuple[int, ...], min_face: float) -> list[Level]:
     return found
 
 
-def search(
-    backbone: Backbone, pyramid: Pyramid, level: Level, lowest: float, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The logits and boxes of up to `most` faces, with log-odds from `lowest`."""
-    assert backbone.calibration is not None
+def search(backbone: Backbone, pyramid: Pyramid, level: Level) -> np.ndarray:
+    """The boxes of what may be faces, best first."""
     corner, (width, height) = -BORDER * level.step, level.size
     rows, strips = STRIP_SAMPLES // width // FIELD_STEP * FIELD_STEP, []
     for top in range(0, height - FIELD + 1, rows):
@@ -53,8 +53,8 @@ def search(
         image = backbone.prepare(pyramid.cut(corner, corner + top * level.step, level.step, size))
         strips.append(backbone.network(image[None])[0])
     outputs = strips[0] if len(strips) == 1 else np.concatenate(strips)
-    logit = backbone.calibration.logit_for(lowest)
-    return read_outputs(outputs, corner, corner, level.step, logit, most)
+    most = max(outputs[..., 0].size // OUTPUTS_PER_CANDIDATE, FEWEST_CANDIDATES)
+    return read_outputs(outputs, corner, corner, level.step, PROPOSING_LOGIT, most)[1]
 
 
 @kernel
@@ -69,12 +69,11 @@ def read_outputs(
 
 
 @kernel
-def blend_outputs(
-    outputs: np.ndarray, left: float, top: float, step: float
-) -> tuple[float, np.ndarray]:
-    """The same for a map of one face. Taking the best box alone would hop between neighbours."""
+def blend_outputs(outputs: np.ndarray, x: float, y: float, step: float) -> tuple[float, np.ndarray]:
+    """The same for a map centred on one face. The best box alone would hop between neighbours."""
+    reach = (FIELD + (len(outputs) - 1) * FIELD_STEP) * step / 2
     rows, columns = np.nonzero(np.ones(outputs.shape[:2], np.bool_))
-    logits, boxes = _decode(outputs, rows, columns, left, top, step)
+    logits, boxes = _decode(outputs, rows, columns, x - reach, y - reach, step)
     weights = np.exp((logits - logits.max()) / BLENDING_LOGIT)
     return logits.max(), (boxes * weights.reshape(-1, 1)).sum(0) / weights.sum()
 

@@ -16,11 +16,6 @@ from eventface.formats.outputs import check_outputs, naming, whole_file
 from eventface.sources.discovery import walk_files, why_no_recording
 
 Status = Literal["done", "done before", "damaged", "failed"]
-# Receipts of version 0.1 name no weights. By default, they were those that these files hold.
-_FIRST_WEIGHTS = [
-    "1fcfbadb53137b1e045e882d63d9e27dfc1605263bc52110abf0128b9c7ea314",
-    "5a060e6350586bd24d5e029cdf9c97b7750852041e4841fa51a5c51cb181efda",
-]
 
 
 @dataclass(frozen=True)
@@ -143,7 +138,7 @@ def _earlier_outcome(job: Job, origin: list) -> Outcome | None:
     *stat, settings = receipt["origin"]
     # Settings that were added since then count as their defaults.
     earlier = [*stat, Settings.model_validate(settings).model_dump(mode="json")]
-    if (earlier, receipt.get("weights", _FIRST_WEIGHTS)) != (origin, job.weights):
+    if (earlier, receipt.get("weights")) != (origin, job.weights):
         raise EventfaceError(
             f"{job.output}: exists already, from another input, model or settings; "
             "add --overwrite to replace it"

@@ -111,9 +111,14 @@ class Track:
         if is_new or (self.state is CONFIRMED and not self.is_overlapped):
             recency = 1 - math.exp(-waited_us / settings.recent_us)
             self.identity.learn(detection, 1.0 if is_new else trust * recency)
-        self._measured(detection.kind, log_odds)
-        # What a face leaves behind looks like it too, so a hit by likeness alone explains nothing.
-        if min(log_odds, detection.log_odds) > self.threshold:
+        fall = self._mean_log_odds - detection.log_odds
+        self._measured(detection.kind, log_odds, detection.novelty)
+        # What a face leaves behind looks like it too. So a hit by likeness alone explains no
+        # events, and nor does one far below how it has looked of late.
+        if (
+            min(log_odds, detection.log_odds) > self.threshold
+            and fall < settings.confirming_evidence
+        ):
             existence.unseen_events = 0.0
 
     def miss(self, kind: Kind) -> None:
@@ -125,10 +130,10 @@ class Track:
         self.motion.coast(self.motion.t_us - self.identity.doubted_us)
         self.state, self.existence.evidence = LOST, 0.0
 
-    def _measured(self, kind: Kind, log_odds: float) -> None:
+    def _measured(self, kind: Kind, log_odds: float, novelty: float = 1.0) -> None:
         if kind == "events":
             self.motion.mark_followed()
-        self._weigh(log_odds, self.existence.take_weight(kind))
+        self._weigh(log_odds, novelty * self.existence.take_weight(kind))
 
     def _weigh(self, log_odds: float, weight: float) -> None:
         is_new = self.state is TENTATIVE

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
-from scipy.special import expit
 
 from eventface.compute.boxes import candidates_of
-from eventface.compute.layers import Layer
 from eventface.detection.cascade import Cascade
 from eventface.events.decay import FadingSurface
 from eventface.events.features import (
@@ -19,19 +17,21 @@ from eventface.events.features import (
     cell_features,
 )
 from eventface.training import mining
-from eventface.training.gradients import optimiser_step
-from eventface.training.snapshots import Snapshot
+from eventface.training.examples import Example
+from eventface.training.snapshots import surface_of
+from eventface.training.staging.scene import SIDE
 from eventface.training.workers import Workers
 
 WINDOW_SHAPE = (CHANNELS, WINDOW_CELLS, WINDOW_CELLS)
-MOST_FACES = 40_000
+SPARE = 10
+"""One in so many snapshots is kept for setting the floors."""
 SNAPSHOTS_PER_MINING = 6_000
 BACKGROUNDS_PER_SNAPSHOT = 5
 # Background is mined afresh before these rounds, with the filters so far.
 MINING_ROUNDS = (1, 4, 12)
 SAMPLES_PER_FIT = 40_000
-RIDGE = 0.01
-REFITS, REFIT_STEPS, REFIT_BATCH, REFIT_RATE = 2, 2000, 256, 0.02
+RIDGE, WHITENING_FLOOR = 0.01, 1.0
+REFITS, REFIT_STEPS, REFIT_BATCH, REFIT_RATE = 3, 2000, 256, 0.002
 # A weak filter's response is scaled so that this share of the samples is clipped.
 CLIPPED_SHARE = 0.3
 # The share of training faces that the first floor drops, and that all the floors drop together.
@@ -67,9 +67,12 @@ def window_features(fading: FadingSurface, candidates: np.ndarray) -> np.ndarray
 
 
 def train_cascade(
-    snapshots: Sequence[Snapshot], rounds: int, workers: Workers, rng: np.random.Generator
+    snapshots: Sequence[Example], rounds: int, workers: Workers, rng: np.random.Generator
 ) -> Cascade:
-    faces = _face_rows(snapshots, workers, rng)
+    faces = _face_rows(snapshots[len(snapshots) // SPARE :], workers, rng)
+    # Floors that were set on the faces which the filters have learnt would drop too many others.
+    spare = _face_rows(snapshots[: len(snapshots) // SPARE], workers, rng)
+    spare = spare if len(spare) else faces
     rows = np.vstack([faces, _background_rows(snapshots, None, workers, rng)])
     # A first draft finds the background that the real first filter must learn to tell apart.
     draft = _add_filter(None, rows, len(faces), workers, rng)
@@ -80,44 +83,53 @@ def train_cascade(
             rows = np.vstack([rows, _background_rows(snapshots, cascade, workers, rng)])
         cascade = _add_filter(cascade, rows, len(faces), workers, rng)
         workers.progress("Boosting filters", done + 1, rounds)
-    for _ in range(REFITS if rounds > 1 else 0):
-        cascade = _refit_jointly(cascade, rows, len(faces), workers, rng)
-        rows = np.vstack([rows, _background_rows(snapshots, cascade, workers, rng)])
-    return _refit_jointly(cascade, rows, len(faces), workers, rng) if rounds > 1 else cascade
+    for refit in range(REFITS if rounds > 1 else 0):
+        if refit:
+            rows = np.vstack([rows, _background_rows(snapshots, cascade, workers, rng)])
+        cascade = _with_floors(_refit_jointly(cascade, rows, len(faces), workers, rng), spare)
+    return cascade
 
 
 def _refit_jointly(
     cascade: Cascade, rows: np.ndarray, faces: int, workers: Workers, rng: np.random.Generator
 ) -> Cascade:
     """Greedy rounds stall, so the votes and all filters but the scan's are refitted together."""
-    mean, count = rows[:: len(rows) // 5000 + 1].mean(0), len(cascade.votes)
-    weights = cascade.filters.reshape(count, -1).T.copy()
-    bank = Layer(weights, cascade.biases + mean @ weights, 1)
-    first, first_bias = weights[:, 0].copy(), bank.bias[0]
-    votes, offset = np.maximum(cascade.votes, 0.3), 0.0
-    velocity = np.zeros((len(weights) + 1, count), np.float32)
-    truth = np.repeat([1, 0], REFIT_BATCH).astype(np.float32)
-    steps = min(REFIT_STEPS, faces)
+    import torch  # The paper's preset needs this module, but no PyTorch.
+
+    sample, count = rows[:: len(rows) // 20_000 + 1], len(cascade.votes)
+    mean, begun = sample.mean(0), cascade.filters.reshape(count, -1).T
+    # Neighbouring cells are much alike, so steps are partly whitened. Wholly, they would fit noise.
+    variances, axes = np.linalg.eigh(np.cov(sample, rowvar=False, dtype=np.float32))
+    whitening = torch.tensor(axes / np.sqrt(variances + WHITENING_FLOOR))
+    change = torch.zeros(len(begun) + 1, count, requires_grad=True)
+    votes = torch.tensor(np.maximum(cascade.votes, 0.3), requires_grad=True)
+    offset, is_free = torch.zeros(1, requires_grad=True), torch.arange(count) > 0
+
+    def bank() -> tuple[torch.Tensor, torch.Tensor]:
+        weights = torch.tensor(begun) + whitening @ change[:-1] * is_free
+        return weights, torch.tensor(cascade.biases + mean @ begun) + change[-1] * is_free
+
+    steps, truth = (
+        min(REFIT_STEPS, faces // 8 + 1),
+        (torch.arange(2 * REFIT_BATCH) < REFIT_BATCH).float(),
+    )
+    optimiser = torch.optim.AdamW([change, votes, offset], REFIT_RATE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     for step in range(steps):
         picked = np.r_[
             rng.integers(faces, size=REFIT_BATCH), rng.integers(faces, len(rows), REFIT_BATCH)
         ]
-        batch = rows[picked] - mean
-        responses = batch @ weights + bank.bias
-        answers = np.clip(responses, -1, 1)
-        errors = (expit(answers @ votes + offset) - truth) / len(batch)
-        upstream = errors[:, None] * votes * (np.abs(responses) < 1)
-        left = 1 - step / steps
-        optimiser_step(
-            bank, np.vstack([batch.T @ upstream, upstream.sum(0)]), velocity, REFIT_RATE * left
-        )
-        weights[:, 0], bank.bias[0] = first, first_bias
-        votes = np.maximum(votes - 0.1 * left * (errors @ answers), 0.01)
-        offset -= 0.3 * left * errors.sum()
+        weights, biases = bank()
+        answers = torch.addmm(biases, torch.from_numpy(rows[picked] - mean), weights).clamp(-1, 1)
+        logits = answers @ votes.abs() + offset
+        optimiser.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(logits, truth).backward()
+        optimiser.step()
+        schedule.step()
         workers.progress("Refitting filters", step + 1, steps)
-    filters = np.ascontiguousarray(weights.T).reshape(cascade.filters.shape)
-    refitted = Cascade(filters, bank.bias - mean @ weights, votes, cascade.floors)
-    return refitted._replace(floors=_floors(_running_scores(refitted, rows[:faces])))
+    filters, centred, voted = (part.numpy(force=True) for part in (*bank(), votes.abs()))
+    shaped = np.ascontiguousarray(filters.T).reshape(cascade.filters.shape)
+    return Cascade(shaped, centred - mean @ filters, voted, cascade.floors)
 
 
 def _running_scores(cascade: Cascade, rows: np.ndarray) -> np.ndarray:
@@ -146,8 +158,7 @@ def _add_filter(
     added: tuple = (direction.reshape(1, *WINDOW_SHAPE) * gain, [bias * gain], [alpha], [0.0])
     if cascade is not None:
         added = tuple(map(np.concatenate, zip(cascade, added, strict=True)))
-    grown = Cascade(*(np.asarray(part, np.float32) for part in added))
-    return grown._replace(floors=_floors(_running_scores(grown, rows[:faces])))
+    return _with_floors(Cascade(*(np.asarray(part, np.float32) for part in added)), rows[:faces])
 
 
 def _ridge_filter(
@@ -162,34 +173,37 @@ def _ridge_filter(
     return direction, float(signs.mean() - mean @ direction)
 
 
-def _floors(running: np.ndarray) -> np.ndarray:
+def _with_floors(cascade: Cascade, faces: np.ndarray) -> Cascade:
     """Each floor drops a few more of the faces that are left."""
-    stages = running.shape[1]
+    running, stages = _running_scores(cascade, faces), len(cascade.votes)
     floors = np.empty(stages, np.float32)
     for stage in range(stages):
         loss = FIRST_LOSS if stage == 0 else (TOTAL_LOSS - FIRST_LOSS) / (stages - 1)
         floors[stage] = np.quantile(running[:, stage], loss)
         running = running[running[:, stage] >= floors[stage] - 1e-6]
-    return floors
+    return cascade._replace(floors=floors)
 
 
 def _face_rows(
-    snapshots: Sequence[Snapshot], workers: Workers, rng: np.random.Generator
+    snapshots: Sequence[Example], workers: Workers, rng: np.random.Generator
 ) -> np.ndarray:
-    with_faces = [snapshot for snapshot in snapshots if len(snapshot.faces)]
-    order = rng.permutation(len(with_faces))[:MOST_FACES]
+    """Each as it is, and in a mirror."""
 
     def cut(index: int, rng: np.random.Generator) -> np.ndarray:
-        snapshot = with_faces[order[index]]
+        image, faces, unclear = snapshot = snapshots[index // 2]
+        if index % 2:
+            faces = faces * (-1, 1, 1, 1) + (SIDE - faces[:, 2:3]) * (1, 0, 0, 0)
+            snapshot = Example(image[:, ::-1].copy(), faces, unclear)
         # As far off as the scan's nearest cell and scale can be.
-        candidates = mining.jitter(candidates_of(snapshot.faces), 0.03, 0.06, rng)
-        return window_features(snapshot.fading(), candidates)
+        candidates = mining.jitter(candidates_of(faces), 0.03, 0.06, rng)
+        return window_features(surface_of(snapshot), candidates)
 
-    return np.vstack(workers.each("Cutting out faces", cut, len(order), rng))
+    rows = workers.each("Cutting out faces", cut, 2 * len(snapshots), rng)
+    return np.vstack([np.empty((0, np.prod(WINDOW_SHAPE)), np.float32), *rows])
 
 
 def _background_rows(
-    snapshots: Sequence[Snapshot],
+    snapshots: Sequence[Example],
     cascade: Cascade | None,
     workers: Workers,
     rng: np.random.Generator,
@@ -199,12 +213,8 @@ def _background_rows(
 
     def cut(index: int, rng: np.random.Generator) -> np.ndarray:
         snapshot = snapshots[order[index]]
-        fading, most = snapshot.fading(), BACKGROUNDS_PER_SNAPSHOT
-        candidates = (
-            propose(fading, most, rng)
-            if propose
-            else mining.random_candidates(snapshot.shape, most, rng)
-        )
+        fading, most = surface_of(snapshot), BACKGROUNDS_PER_SNAPSHOT
+        candidates = propose(fading, most, rng) if propose else mining.random_candidates(most, rng)
         return window_features(fading, candidates[mining.is_background(candidates, snapshot)])
 
     return np.vstack(workers.each("Mining background", cut, len(order), rng))

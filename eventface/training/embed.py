@@ -16,14 +16,16 @@ from eventface.detection.verify import Verifier
 from eventface.events.patches import PATCH
 from eventface.frames.backbone import Backbone
 from eventface.frames.observer import Observer
-from eventface.training.backbone import photograph
-from eventface.training.library import Library
-from eventface.training.scenes import Scene, draw_looks, stage_person
-from eventface.training.snapshots import film, random_sensor
-from eventface.training.sprites import log_uniform
+from eventface.training.pictures import photograph
+from eventface.training.snapshots import film, random_sensor, surface_of
+from eventface.training.staging.library import Library
+from eventface.training.staging.people import draw_looks
+from eventface.training.staging.scene import Scene
+from eventface.training.staging.scenes import stage_person
+from eventface.training.staging.sprites import log_uniform
 from eventface.training.workers import Workers
 
-SCENES_PER_PERSON, MOST_PEOPLE = 6, 4_000
+SCENES_PER_PERSON, MOST_PEOPLE = 6, 2_500
 FEWEST_PEOPLE = 2 * DIMENSIONS
 LOWEST_LOG_ODDS = 2.0
 """Views that show less of a face than this are left out."""
@@ -41,7 +43,7 @@ def fit_embedding(
 ) -> Embedding | None:
     """None if there are too few portraits, or the network sees too few of them as faces."""
     people = min(scenes // SCENES_PER_PERSON, MOST_PEOPLE)
-    if min(people, len(library.portraits)) < FEWEST_PEOPLE:
+    if min(people, library.people) < FEWEST_PEOPLE:
         return None
 
     def views(_: int, rng: np.random.Generator) -> np.ndarray:
@@ -75,7 +77,7 @@ def event_viewer(model: Model) -> Viewer:
         found, sensor = [], random_sensor(rng)
         for snapshot in (one for scene in scenes for one in film(scene, sensor, rng)):
             candidates = candidates_of(_jittered(snapshot.faces, rng))
-            logits, _, maps = stage3.on(snapshot.fading(), candidates)
+            logits, _, maps = stage3.on(surface_of(snapshot), candidates)
             assert maps is not None
             found += list(maps[logits > model.calibration.logit_for(LOWEST_LOG_ODDS)])
         return found
@@ -91,7 +93,7 @@ def frame_viewer(backbone: Backbone) -> Viewer:
             observer.observe(grey, grey, box)
             for scene in scenes
             for picture in photograph(scene, rng)
-            for grey in [Pyramid(picture.image)]
+            for grey in [Pyramid(picture.image[..., 0])]
             for box in _jittered(picture.faces, rng)
         ]
         return [one.hidden_maps for one in seen if one.log_odds > LOWEST_LOG_ODDS]

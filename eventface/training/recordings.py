@@ -10,11 +10,12 @@ from eventface.evaluation.sequences import LabelledSequence
 from eventface.events.counts import TILE
 from eventface.events.surface import Surface
 from eventface.formats.labels import no_faces, transform_faces
-from eventface.training.snapshots import Snapshot
+from eventface.training.examples import Example
+from eventface.training.snapshots import snapshot
+from eventface.training.staging.scene import SIDE, side_for
 
 # Surfaces closer in time than this are near copies.
 SHORTEST_GAP_US = 60_000
-CROP_FACES, BACKGROUND_CROP = 3.0, 160
 
 
 def labelled_windows(
@@ -40,18 +41,16 @@ def active_points(surface: Surface, count: int, rng: np.random.Generator) -> np.
     return (np.column_stack(np.divmod(tiles, surface.activity.shape[1])[::-1]) + 0.5) * TILE
 
 
-def cut_snapshots(
-    sequence: LabelledSequence, most: int, rng: np.random.Generator
-) -> list[Snapshot]:
+def cut_snapshots(sequence: LabelledSequence, most: int, rng: np.random.Generator) -> list[Example]:
     """An even sample of up to `most` crops: round the faces, and wherever else things move."""
-    kept: list[Snapshot] = []
+    kept: list[Example] = []
     offered, last_us = 0, None
     for surface, t_us, faces in labelled_windows(sequence, Settings().window_us):
         if last_us is not None and abs(t_us - last_us) < SHORTEST_GAP_US:
             continue
         last_us = t_us
-        crops = [(face[:2] + face[2:4] / 2, face[3] * CROP_FACES) for face in faces]
-        crops += [(point, BACKGROUND_CROP) for point in active_points(surface, 1, rng)]
+        crops = [(face[:2] + face[2:4] / 2, side_for(face[3])) for face in faces]
+        crops += [(point, SIDE) for point in active_points(surface, 1, rng)]
         for centre, side in crops:
             offered += 1
             slot = len(kept) if len(kept) < most else rng.integers(offered)
@@ -60,9 +59,9 @@ def cut_snapshots(
     return kept
 
 
-def _crop(planes: np.ndarray, faces: np.ndarray, centre: np.ndarray, side: float) -> Snapshot:
-    shape = np.array(planes.shape[1::-1])
-    extent = np.minimum(int(max(side / TILE, 8)) * TILE, shape)
-    left, top = np.clip(centre - extent / 2, 0, shape - extent).astype(int)
-    part = np.ascontiguousarray(planes[top : top + extent[1], left : left + extent[0]])
-    return Snapshot.of(part, transform_faces(faces, np.array([[1, 0, -left], [0, 1, -top]])))
+def _crop(planes: np.ndarray, faces: np.ndarray, centre: np.ndarray, side: int) -> Example:
+    spare = np.maximum(np.subtract(planes.shape[1::-1], side), 0)
+    left, top = np.clip(centre - side / 2, 0, spare).astype(int)
+    part = planes[top : top + side, left : left + side]
+    square = np.pad(part, [*((0, side - extent) for extent in part.shape[:2]), (0, 0)])
+    return snapshot(square, transform_faces(faces, np.array([[1, 0, -left], [0, 1, -top]])))

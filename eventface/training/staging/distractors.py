@@ -5,8 +5,8 @@ import string
 import cv2
 import numpy as np
 
-from eventface.training.heads import ALPHA, GREY, LID, SPRITE_LAYERS, Puppet
-from eventface.training.library import PORTRAIT_CENTRE, PORTRAIT_FACE, Library
+from eventface.training.staging.heads import ALPHA, GREY, LID, SPRITE_LAYERS, Puppet
+from eventface.training.staging.library import PORTRAIT_CENTRE, PORTRAIT_FACE, Library
 
 # Sprites are continued past their edges, so an object needs a clear margin.
 MARGIN = 8
@@ -55,19 +55,29 @@ def distractor(library: Library, side: int, rng: np.random.Generator) -> np.ndar
     return _as_sprite(grey, mask)
 
 
-def dress(puppet: Puppet, library: Library, rng: np.random.Generator) -> None:
+def clothe(puppet: Puppet, library: Library, rng: np.random.Generator) -> None:
+    """Give it other clothes, as most portraits show a suit and tie."""
+    sprite, (x, y, w, h) = puppet.sprite, puppet.box
+    rows, columns = sprite.shape[:2]
+    cloth = texture(library, rows, rng) if rng.random() < 0.5 else plain(rows, rng)
+    neckline = rng.uniform(0, 0.5) * h * np.exp(-(((np.arange(columns) - x) / w * 2 - 1) ** 2))
+    worn = np.arange(rows)[:, None] > y + h * rng.uniform(0.95, 1.1) + neckline
+    np.copyto(sprite[..., GREY], cloth[:, :columns], where=worn)
+
+
+def dress(puppet: Puppet, turn: float, library: Library, rng: np.random.Generator) -> None:
     """Put something on the head, as the portraits have few hats, masks or dark glasses."""
     sprite, (x, y, w, h) = puppet.sprite, puppet.box
     # Ellipses as (centre x, centre y, half width, half height), in shares of the face's box.
     ellipses = [
         [(0.5, rng.uniform(-0.15, 0.03), rng.uniform(0.58, 0.85), rng.uniform(0.22, 0.34))],
-        [(0.5, rng.uniform(0.8, 0.95), rng.uniform(0.4, 0.55), rng.uniform(0.18, 0.3))],
+        [(0.5 + turn / 3, rng.uniform(0.74, 0.92), rng.uniform(0.4, 0.55), rng.uniform(0.2, 0.3))],
         [(0.28, 0.39, 0.19, 0.09), (0.72, 0.39, 0.19, 0.09)],
         [
             (side, rng.uniform(0.3, 0.7), rng.uniform(0.1, 0.3), rng.uniform(0.2, 0.5))
             for side in (-0.12, 1.12)
         ],
-    ][rng.choice(4, p=(0.45, 0.2, 0.12, 0.23))]
+    ][rng.choice(4, p=(0.35, 0.35, 0.1, 0.2))]
     mask = np.zeros(sprite.shape[:2], np.uint8)
     for across, down, half_width, half_height in ellipses:
         centre, axes = (
@@ -75,7 +85,7 @@ def dress(puppet: Puppet, library: Library, rng: np.random.Generator) -> None:
             (int(half_width * w), int(half_height * h)),
         )
         cv2.ellipse(mask, centre, axes, rng.normal(0, 8), 0, 360, 255, -1)
-    cloth = texture(library, len(mask), rng) if rng.random() < 0.5 else plain(len(mask), rng)
+    cloth = texture(library, len(mask), rng) if rng.random() < 0.35 else plain(len(mask), rng)
     worn = mask > 0
     sprite[worn, GREY], sprite[worn, ALPHA], sprite[worn, LID] = (
         cloth[np.nonzero(worn)],

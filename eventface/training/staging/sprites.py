@@ -7,15 +7,28 @@ import numpy as np
 
 from eventface.compute.jit import kernel
 from eventface.simulation.sensor import LOG_BRIGHTNESS
-from eventface.training.heads import ALPHA, BODY, DEPTH, GREY, HEAD, JAW, LID
+from eventface.training.staging.heads import ALPHA, BODY, DEPTH, GREY, HEAD, JAW, LID
 
 # The columns of a gesture, in sprite pixels and radians.
 YAW, PITCH, HEAD_X, HEAD_Y, HEAD_ROLL, SWAY_X, SWAY_Y, MOUTH, BLINK = range(9)
 GESTURES = 9
+DIM_SHARE, BLURRED_SHARE = 0.1, 0.25
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def random_blur(rng: np.random.Generator, size: float) -> np.ndarray:
+    """Sigmas along x and y for a thing of this size: none, defocus, or the smear of a motion."""
+    if rng.random() > BLURRED_SHARE:
+        return np.zeros(2)
+    sigma = size * log_uniform(rng, 0.012, 0.06)
+    return sigma * (np.ones(2) if rng.random() < 0.6 else rng.permutation([1.3, 0.3]))
+
+
+def blurred(image: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigmas[0], sigmaY=sigmas[1])
 
 
 def trajectories(rng: np.random.Generator, steps: int, count: int) -> np.ndarray:
@@ -39,7 +52,8 @@ def placements(
 def tone_curve(rng: np.random.Generator) -> np.ndarray:
     """Log brightness for each grey level, under some exposure and contrast."""
     grey = 255 * (np.arange(256) / 255) ** log_uniform(rng, 0.65, 1.5)
-    grey = grey * min(log_uniform(rng, 0.45, 2), 1) + max(rng.uniform(-40, 30), 0)
+    exposure = rng.uniform(0.2, 0.45) if rng.random() < DIM_SHARE else log_uniform(rng, 0.45, 2)
+    grey = grey * min(exposure, 1) + max(rng.uniform(-40, 30), 0)
     tones = np.interp(grey, np.arange(256), LOG_BRIGHTNESS)
     return (tones[128] + (tones - tones[128]) * rng.uniform(0.55, 1.1)).astype(np.float32)
 
@@ -50,19 +64,31 @@ class Sprite:
     maps: np.ndarray
     gestures: np.ndarray | None = None
     opacity: np.ndarray | None = None
+    boxes: np.ndarray | None = None
+    """Of its face, if it shows one: for each step, in the sprite's own pixels."""
 
-    def develop(self, tones: np.ndarray) -> None:
-        """Turn grey into log brightness, blurred as much as the sprite is to be shrunk."""
-        blur = max(0.45 / np.sqrt(abs(np.linalg.det(self.maps[-1, :, :2]))), 0.6)
-        grey = cv2.GaussianBlur(self.sprite[..., GREY], (0, 0), blur)
+    def develop(self, tones: np.ndarray, blur: np.ndarray) -> None:
+        """Turn grey into log brightness, blurred also as much as the sprite is to be shrunk."""
+        shrinking = max(0.45 / np.sqrt(abs(np.linalg.det(self.maps[-1, :, :2]))), 0.4)
+        sigmas = np.hypot(blur, shrinking)
+        grey = blurred(self.sprite[..., GREY], sigmas)
         self.sprite[..., GREY] = cv2.LUT(cv2.convertScaleAbs(grey), tones)
-        self.sprite[..., ALPHA] = cv2.GaussianBlur(self.sprite[..., ALPHA], (0, 0), blur)
+        self.sprite[..., ALPHA] = blurred(self.sprite[..., ALPHA], sigmas)
+
+    def opacity_at(self, step: int) -> float:
+        return 1.0 if self.opacity is None else self.opacity[step]
+
+    def covers(self, points: np.ndarray, step: int) -> np.ndarray:
+        """Which of these [..., (x, y)] it hides, but for its gestures."""
+        inverse = cv2.invertAffineTransform(self.maps[step])
+        within = (points @ inverse[:, :2].T + inverse[:, 2]).astype(int)
+        u, v = np.moveaxis(within.clip(0, np.subtract(self.sprite.shape[1::-1], 1)), -1, 0)
+        return self.sprite[v, u, ALPHA] * self.opacity_at(step) > 0.5
 
     def draw(self, canvas: np.ndarray, step: int) -> None:
         gesture = np.zeros(GESTURES) if self.gestures is None else self.gestures[step]
-        opacity = 1.0 if self.opacity is None else self.opacity[step]
         inverse = cv2.invertAffineTransform(self.maps[step])
-        _draw(canvas, self.sprite, inverse, gesture, opacity)
+        _draw(canvas, self.sprite, inverse, gesture, self.opacity_at(step))
 
 
 @kernel
@@ -78,8 +104,8 @@ def _draw(
         for x in range(canvas.shape[1]):
             u = min(max(inverse[0, 0] * x + inverse[0, 1] * y + inverse[0, 2], 0.0), last_u)
             v = min(max(inverse[1, 0] * x + inverse[1, 1] * y + inverse[1, 2], 0.0), last_v)
-            if moves:
-                j, i = np.uint64(v), np.uint64(u)
+            j, i = np.uint64(v), np.uint64(u)
+            if moves and sprite[j, i, HEAD] + sprite[j, i, BODY] > 0:
                 depth, head, body = sprite[j, i, DEPTH], sprite[j, i, HEAD], sprite[j, i, BODY]
                 du = head * (gesture[HEAD_X] - gesture[HEAD_ROLL] * (v - pivot_v))
                 dv = head * (gesture[HEAD_Y] + gesture[HEAD_ROLL] * (u - pivot_u))

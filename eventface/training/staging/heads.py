@@ -1,4 +1,4 @@
-"""Turning a frontal portrait into a puppet: a head that can be posed, lit and moved.
+"""Turning a portrait into a puppet: a head that can be posed, lit and moved.
 
 The photo is wrapped round a rounded head with a nose. That is crude, but it gives the turned and
 tilted views that portrait collections lack, at the resolution that an event camera sees.
@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 
 from eventface.compute.jit import kernel, subkernel
-from eventface.formats.labels import LANDMARKS
-from eventface.training.library import PORTRAIT_FACE, Portrait
+from eventface.training.staging.library import PORTRAIT_FACE, Portrait
 
 # The last axis of a sprite: grey level, opacity, and how far each pixel follows a turn of the
 # head, a shift of the head, a sway of the body, the jaw and the eyelids.
@@ -21,6 +20,12 @@ SPRITE_LAYERS = 7
 ROUNDNESS = 2.5
 # Beyond this azimuth a frontal photo shows nothing, and the head is covered with hair.
 LAST_SEEN_RADIANS = 1.35
+FRONTAL_TURN = 0.2
+"""A head that is turned further than this keeps the pose of its photo."""
+PLAIN_STEP = 2
+"""Neighbours on a plain backdrop differ by no more grey levels."""
+LARGEST_HEAD = 3.2
+"""With its hair, in areas of the face's box."""
 
 
 class Puppet(NamedTuple):
@@ -30,19 +35,21 @@ class Puppet(NamedTuple):
     is_cut_out: bool
 
 
-def make_puppet(portrait: Portrait, rng: np.random.Generator, *, cut_out: bool) -> Puppet:
+def make_puppet(
+    portrait: Portrait, rng: np.random.Generator, *, cut_out: bool, from_behind: bool = False
+) -> Puppet:
     w, h = portrait.face[2:4]
-    centre = portrait.face[:2] + portrait.face[2:4] / 2
-    landmarks = portrait.face[LANDMARKS].reshape(5, 2)
     # The middle of the skull lies away from where the nose points.
-    turned = (landmarks[2, 0] - centre[0]) / w
-    skull = centre - (0.35 * turned * w, 0.08 * h)
-    radii = np.array([w * rng.uniform(0.53, 0.6), h * 0.68, h * rng.uniform(0.46, 0.58)])
+    skull = portrait.face[:2] + portrait.face[2:4] / 2 - (0.6 * portrait.turn * w, 0.08 * h)
+    width = w * (rng.uniform(0.53, 0.6) + 0.5 * abs(portrait.turn))
+    radii = np.array([width, h * 0.68, h * rng.uniform(0.46, 0.58)])
     yaw = pitch = 0.0
-    if rng.random() < (0.75 if cut_out else 0.4):
+    if from_behind:
+        yaw = np.pi + rng.uniform(-0.7, 0.7)
+    elif abs(portrait.turn) < FRONTAL_TURN and rng.random() < (0.5 if cut_out else 0.25):
         reach = 1.0 if cut_out else 0.55
-        yaw = rng.uniform(-1.25, 1.25) * reach * max(1 - 4 * abs(turned), 0.1)
-        pitch = np.clip(rng.normal(-0.05, 0.3), -0.65, 0.55) * reach
+        yaw = rng.uniform(-1.1, 1.1) * reach * max(1 - 4 * abs(portrait.turn), 0.1)
+        pitch = np.clip(rng.normal(0.05, 0.35), -0.6, 0.75) * reach
     sprite = np.zeros((*portrait.image.shape, SPRITE_LAYERS), np.float32)
     sprite[..., GREY] = portrait.image
     light = rng.normal(0, 0.3, 2) * (rng.random() < 0.6)
@@ -52,7 +59,32 @@ def make_puppet(portrait: Portrait, rng: np.random.Generator, *, cut_out: bool) 
     shoulders = np.array([rng.uniform(0.3, 0.45) * w, rng.uniform(0.55, 0.85) * h, 1.35 * h])
     _add_body(sprite, skull, radii * hair, shoulders, hair > 1.15, cut_out)
     sprite[..., DEPTH] = cv2.blur(sprite[..., DEPTH], (5, 5))
+    if not yaw:  # The photo's own outline is better than the rounded head's, above all in profile.
+        sprite[..., GREY], box = _lit(portrait.image, skull, radii, light), portrait.face[:4]
+        if cut_out and (outline := silhouette(portrait)) is not None:
+            chin = int(box[1] + h)
+            sprite[:chin, :, ALPHA] = outline[:chin]
+            sprite[chin:, :, ALPHA] = np.maximum(sprite[chin:, :, ALPHA], outline[chin:])
     return Puppet(sprite, box, 0.75 * radii[2], cut_out)
+
+
+def silhouette(portrait: Portrait) -> np.ndarray | None:
+    """1 on the person and 0 round them, if the backdrop is plain enough to tell."""
+    image, (x, y, w, h) = portrait.image, portrait.face[:4].astype(int)
+    filled = np.zeros(np.add(image.shape, 2), np.uint8)
+    for corner in ((0, 0), (image.shape[1] - 1, 0)):
+        cv2.floodFill(image, filled, corner, 0, *[PLAIN_STEP] * 2, 4 | cv2.FLOODFILL_MASK_ONLY)
+    person = 1 - cv2.morphologyEx(filled[1:-1, 1:-1], cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    is_whole = person[y + h // 8 : y + h * 3 // 4, x + w // 4 : x + w * 3 // 4].all()
+    return person if is_whole and person[: y + h].sum() < LARGEST_HEAD * w * h else None
+
+
+def _lit(image: np.ndarray, skull: np.ndarray, radii: np.ndarray, light: np.ndarray) -> np.ndarray:
+    across, down = (
+        light[axis] * np.clip((np.arange(image.shape[1 - axis]) - skull[axis]) / radii[axis], -1, 1)
+        for axis in range(2)
+    )
+    return np.minimum(image * np.maximum(1 + across + down[:, None], 0.3), 255)
 
 
 @subkernel
@@ -92,7 +124,7 @@ def _pose(
             x, z = radii[0] * girth * sines[i], radii[2] * girth * cosines[i]
             u = skull[0] + x
             jaw = lid = 0.0
-            if z > 0:
+            if z > 0 and cos_yaw > 0:
                 down = (v - nose_y) / (h * (0.1 if v > nose_y else 0.32))
                 z += nose_height * _bump((u - nose_x) / (0.22 * w), down)
                 z += 0.1 * h * _bump((u - mouth_x) / (0.45 * w), (v - top - 0.9 * h) / (0.25 * h))

@@ -1,0 +1,1 @@
+"""Short random scenes, put together from labelled photos and videos."""
