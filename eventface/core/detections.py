@@ -61,7 +61,7 @@ class Detection(NamedTuple):
     kind: Kind
     box: Box
     log_odds: float
-    """Calibrated: the log of how much likelier a face is to look like this than clutter is."""
+    """Calibrated: the log of how much likelier it is to be a face than clutter."""
     appearance: np.ndarray | None = None
     """A unit vector, which is more alike for one face than for two."""
     novelty: float = 1.0
