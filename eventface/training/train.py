@@ -55,14 +55,14 @@ def train(
         train("data", "mine.npz", TrainingSettings(start_from="default"))
     """
     settings, output = settings or TrainingSettings(), Path(output)
-    fits_networks = settings.preset in ("default", "frames")
-    if fits_networks and not importlib.util.find_spec("torch"):
-        raise EventfaceError("training needs PyTorch: pip install torch")
     origin = DEFAULT_MODEL if settings.start_from == "default" else settings.start_from
     start = _load(origin) if origin else None
     if isinstance(start, Backbone) and settings.preset != "calibration":
         raise EventfaceError(f"{settings.start_from}: a backbone can only be calibrated")
     items = find_items(data)
+    fits_networks = settings.preset in ("default", "frames")
+    if fits_networks and not importlib.util.find_spec("torch"):
+        raise EventfaceError("training needs PyTorch: pip install torch")
     checkpoint, inputs = output.with_suffix(".checkpoint.npz"), [item.path for item in items]
     check_outputs([output], inputs, overwrite=overwrite)
     saved = SavedState(checkpoint.with_suffix(".pt"), digest_of(items, settings))
