@@ -175,7 +175,8 @@ def test_fine_tuning_that_does_not_help_says_so(cli, tmp_path):
         shutil.copy(labels_path_for(DEMO_RECORDING), tmp_path / f"{name}.labels.csv")
     effort = ("--scenes", 1, "--steps", 1, "--batch", 8)
     printed = cli("train", ".", "--start-from", "default", *effort, "-o", "m.npz").stdout
-    assert re.search(r"recall +([\d.]+)  \(before: \1\)", printed)
+    recall = eventface.evaluate(DEMO_RECORDING).figures.recall
+    assert re.search(rf"recall +[\d.]+  \(before: {recall:.3f}\)", printed)
     assert "It is no better" in printed
 
 
