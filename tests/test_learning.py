@@ -19,7 +19,7 @@ from eventface.training.staging.scene import SIDE
 torch = pytest.importorskip("torch", reason="training needs PyTorch: pip install torch")
 
 from eventface.training import event_networks, frame_networks, views  # noqa: E402
-from eventface.training.fit import Fit, Learner, Plan  # noqa: E402
+from eventface.training.fit import FACE_RAISE, Anchor, Fit, Learner, Plan  # noqa: E402
 from eventface.training.networks import Student, Teacher  # noqa: E402
 from eventface.training.pool import Pool, candidates_of, overlap  # noqa: E402
 
@@ -68,7 +68,7 @@ def test_patches_of_the_surface_are_those_of_detection(rng, stretch):
     expected = patches(
         surface_of(Example(image, NO_BOXES, NO_BOXES)), candidates, PATCH, FACE_SHARE
     )
-    batch = batch_of(views.surfaces(torch.from_numpy(image)), candidates, stretch)
+    batch = batch_of(views.surfaces(torch.from_numpy(image), vary=False), candidates, stretch)
     actual = channels_last(event_networks.STAGE3_VIEW(batch))
     np.testing.assert_allclose(actual[:, :, :: int(stretch)], expected, atol=0.01)
 
@@ -115,10 +115,36 @@ def test_a_full_pool_forgets_its_oldest_and_draws_no_labelled_box_as_background(
     for level in (1, 2, 3):
         bright_squares(pool, rng, 20, level)
     pool.refresh()
-    batch, _, _ = pool.draw(50, 400)
+    batch = pool.draw(50, 400).batch
     assert set(batch.images.amax((1, 2, 3)).tolist()) == {2, 3}
     labelled = torch.tensor([[35.0, 40, 40], [95, 100, 40]])
     assert overlap(batch.candidates[50:, None], labelled).max() < BACKGROUND_IOU + 0.1
+
+
+def test_faces_that_were_missed_are_drawn_more_often(rng):
+    pool = Pool(2, (SIDE, SIDE, 1), torch.Tensor.float, CPU)
+    bright_squares(pool, rng, 2)
+    pool.refresh()
+    drawn = pool.draw(50, 1)
+    found_the_first = torch.cat([drawn.faces == 0, torch.zeros(1)])
+    pool.rescore(drawn, found_the_first, drawn.boxes[:1].expand(51, 4))
+    pool.refresh()
+    assert (pool.draw(4000, 1).faces > 0).float().mean() == pytest.approx(0.75, abs=0.03)
+
+
+def test_an_anchored_network_raises_its_faces_and_keeps_the_rest(rng):
+    def view(batch):
+        return (views.grey_patches(batch, 4, 4.0) > 128).float()
+
+    torch.manual_seed(0)
+    shape = (4, 16, frame_networks.VERIFIER_SHAPES[-1][2])
+    layers = Student.untrained(1, [shape]).export()
+    network, anchor = Student.of(layers), Anchor(Student.of(layers), false_alarm=2)
+    pool = Pool(20, (SIDE, SIDE, 1), torch.Tensor.float, CPU)
+    fit = Fit([Learner(network, view, 1, anchor=anchor)], pool, Plan(1, 200, 32, rate=3))
+    list(fit.run([20], lambda _, count: bright_squares(pool, rng, count)))
+    logits = network(torch.stack([torch.ones(1, 4, 4), torch.zeros(1, 4, 4)]))[:, 0].flatten()
+    assert logits.tolist() == pytest.approx([FACE_RAISE, 0], abs=0.3)
 
 
 def test_a_student_takes_after_its_teacher(rng):

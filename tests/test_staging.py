@@ -15,8 +15,9 @@ from eventface.pipeline.frame_branch import track_frames
 from eventface.training.pictures import photographed_scene
 from eventface.training.shards import open_shards
 from eventface.training.staging.grafts import graft
-from eventface.training.staging.heads import ALPHA, SPRITE_LAYERS, silhouette
+from eventface.training.staging.heads import ALPHA, DEPTH, GREY, SPRITE_LAYERS, silhouette
 from eventface.training.staging.library import PORTRAIT_CENTRE, Portrait, load_library
+from eventface.training.staging.lighting import cast_shadows
 from eventface.training.staging.scene import Pace, Scene
 from eventface.training.staging.sprites import Sprite
 from eventface.training.workers import start_workers
@@ -45,6 +46,15 @@ def test_a_close_up_gets_a_head_in_its_own_tones(items, rng):
     for part in (face, hair):
         assert grafted.image[part].mean() == pytest.approx(host.image[part].mean() / 3, rel=0.3)
     np.testing.assert_allclose(grafted.face[:4], host.face[:4], atol=1)
+
+
+def test_a_nose_casts_its_shadow_to_one_side(rng):
+    sprite = np.zeros((81, 81, SPRITE_LAYERS), np.float32)
+    sprite[..., GREY], sprite[37:44, 37:44, DEPTH] = 200, 12
+    cast_shadows(sprite, rng)
+    shadow = np.argwhere(sprite[..., GREY] < 190) - 40
+    assert 30 < len(shadow) < 500
+    assert (shadow @ shadow.mean(0) > 0).mean() > 0.95
 
 
 def test_only_a_plain_backdrop_gives_a_silhouette(rng):

@@ -30,7 +30,9 @@ def train(
     steps: Annotated[
         int | None, Option(help="Steps of joint fitting.  [default: by the data]")
     ] = None,
-    batch: Annotated[int | None, Option(help="Patches in a step.  [default: 256]")] = None,
+    batch: Annotated[
+        int | None, Option(help="Patches in a step.  [default: 256, or 64 from a model]")
+    ] = None,
     teacher: Annotated[
         bool | None, Option("--teacher", help="Distil from a large network. It wants a GPU.")
     ] = None,

@@ -16,8 +16,8 @@ from eventface.events.decay import PLANES
 from eventface.events.patches import FACE_SHARE, PATCH, STAGE2_PATCH
 from eventface.training import mining, views
 from eventface.training.examples import Example, Examples
-from eventface.training.fit import Fit, Learner, Plan
-from eventface.training.networks import Student, Teacher, best_device
+from eventface.training.fit import Anchor, Fit, Learner, Plan
+from eventface.training.networks import Shape, Student, Teacher, best_device
 from eventface.training.pool import Pool
 from eventface.training.shards import Shards, count_shards
 from eventface.training.snapshots import MOST_SNAPSHOTS
@@ -40,19 +40,19 @@ STAGE2_VIEW, STAGE3_VIEW = (
 )
 STAGE2_WEIGHT, STAGE3_WEIGHT = 0.2, 0.8
 RECORDED_AT_ONCE = 250
+STAGE2_FALSE_LOGIT, STAGE3_FALSE_LOG_ODDS = 2.0, 3.0
 
 
 def learn(begun: Model, shards: Shards, recorded: Sequence[Example], plan: Plan) -> Iterator[Model]:
     """The model so far, now and then. Stages that it has not got yet start from nothing."""
-    stage2, stage3 = (
-        Student.of(cast(Sequence[Layer], layers)) if layers else Student.untrained(PLANES, shapes)
-        for layers, shapes in ((begun.stage2, STAGE2_SHAPES), (begun.stage3, STAGE3_SHAPES))
-    )
     teacher = Teacher(PLANES, PATCH) if plan.teacher else None
+    stage2, anchor2 = _student(begun.stage2, STAGE2_SHAPES, STAGE2_FALSE_LOGIT)
+    false_alarm = begun.calibration.logit_for(STAGE3_FALSE_LOG_ODDS)
+    stage3, anchor3 = _student(cast(Sequence[Layer], begun.stage3), STAGE3_SHAPES, false_alarm)
     learners = [
         *([Learner(teacher, STAGE3_VIEW)] if teacher else []),
-        Learner(stage2, STAGE2_VIEW, STAGE2_WEIGHT, teacher),
-        Learner(stage3, STAGE3_VIEW, STAGE3_WEIGHT, teacher),
+        Learner(stage2, STAGE2_VIEW, STAGE2_WEIGHT, teacher, anchor=anchor2),
+        Learner(stage3, STAGE3_VIEW, STAGE3_WEIGHT, teacher, anchor=anchor3),
     ]
     most, count = MOST_SNAPSHOTS * plan.scenes + len(recorded), count_shards(plan.scenes)
     pool = Pool(most, (SIDE, SIDE, PLANES), views.surfaces, best_device())
@@ -67,6 +67,14 @@ def learn(begun: Model, shards: Shards, recorded: Sequence[Example], plan: Plan)
     mined = shards.each(plan.scenes, partial(mining.mined, begun.cascade))
     for _ in Fit(learners, pool, plan).run(mined, take_shard):
         yield replace(begun, stage2=stage2.export(), stage3=stage3.export())
+
+
+def _student(
+    layers: Sequence[Layer], shapes: Sequence[Shape], false_alarm: float
+) -> tuple[Student, Anchor | None]:
+    if not layers:
+        return Student.untrained(PLANES, shapes), None
+    return Student.of(layers), Anchor(Student.of(layers), false_alarm)
 
 
 def take_in(pool: Pool, stage2: Learner, examples: Examples, backgrounds: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Fitting networks side by side, on faces and on the background that they get wrong."""
+"""Fitting networks side by side, mostly on what they get wrong."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -24,6 +24,8 @@ BOX_TOLERANCE = 0.3
 """Beyond this, the error of a box counts in proportion and not squared."""
 TEMPERATURE, TAUGHT_SHARE = 2.0, 0.6
 """A student's loss is this much its teacher's softened verdict, and for the rest the label."""
+FACE_RAISE = 3.0
+"""Above their anchor's logits. One level for all would lower clear faces, and pass noise."""
 NEW_DATA_SHARE = 0.8
 """Of the steps. Examples keep coming during these, so that staging can run alongside."""
 STEPS_PER_REFRESH, STEPS_PER_CHECKPOINT = 50, 500
@@ -31,15 +33,24 @@ STEPS_PER_REFRESH, STEPS_PER_CHECKPOINT = 50, 500
 View = Callable[[Batch], Tensor]
 
 
+class Anchor(NamedTuple):
+    """A network as it was. One that goes on from it raises faces, and keeps all else as it is."""
+
+    network: nn.Module
+    false_alarm: float
+    """The logit to which background that scores higher is brought down."""
+
+
 class Learner(NamedTuple):
     network: nn.Module
     view: View
     weight: float = 0.0
-    """How much its false alarms count, when background is drawn."""
+    """How much its errors count, when examples are drawn."""
     teacher: nn.Module | None = None
     """The network of an earlier learner in the list."""
     part: tuple[slice, ...] = ()
     """Of the view's patches, if it does not see them whole."""
+    anchor: Anchor | None = None
 
     def outputs(self, patches: Tensor) -> Tensor:
         with torch.autocast("cuda", torch.bfloat16, enabled=patches.is_cuda):
@@ -63,6 +74,8 @@ class Fit:
         self._faces = round(plan.batch * FACE_SHARE)
         self._backgrounds = plan.batch - self._faces
         self._networks = nn.ModuleList(learner.network for learner in learners).to(pool.device)
+        for anchor in filter(None, (learner.anchor for learner in learners)):
+            anchor.network.to(pool.device).requires_grad_(False)
         self._optimisers = _optimisers(self._networks, plan.rate)
         self._schedules = [
             torch.optim.lr_scheduler.LambdaLR(optimiser, self._rate_share)
@@ -108,18 +121,22 @@ class Fit:
         return max(min(share / WARM_UP_SHARE, 1 - share), 0)
 
     def _step(self) -> None:
-        drawn, faces = self._pool.draw(self._faces, self._backgrounds), self._faces
+        drawn = self._pool.draw(self._faces, self._backgrounds)
         views = dict.fromkeys(learner.view for learner in self._learners)
         patches = {view: view(drawn.batch) for view in views}
-        targets, scores = _Targets.of(drawn), drawn.boxes.new_zeros(self._backgrounds)
+        targets, scores = _Targets.of(drawn), drawn.boxes.new_zeros(self._plan.batch)
         verdicts: dict[nn.Module | None, Tensor] = {}
         for learner in self._learners:
-            outputs = learner.outputs(patches[learner.view][learner.part])[:, :, 0, 0]
-            targets.loss(outputs, verdicts.get(learner.teacher)).backward()
+            shown = patches[learner.view][learner.part]
+            outputs = learner.outputs(shown)[:, :, 0, 0]
+            if learner.anchor:
+                loss = targets.anchored_loss(outputs[:, 0], learner.anchor, shown)
+            else:
+                loss = targets.loss(outputs[:, 0], verdicts.get(learner.teacher))
+            (loss + targets.box_loss(outputs[:, 1:])).backward()
             verdicts[learner.network] = outputs[:, 0].detach()
-            scores += learner.weight * outputs[faces:, 0].detach().sigmoid()
-        boxes = drawn.batch.decode(outputs[:, 1:].detach())
-        self._pool.rescore(drawn.backgrounds, scores, boxes[faces:])
+            scores += learner.weight * outputs[:, 0].detach().sigmoid()
+        self._pool.rescore(drawn, scores, drawn.batch.decode(outputs[:, 1:].detach()))
         for optimiser, schedule in zip(self._optimisers, self._schedules, strict=True):
             with _InFloats() if self._pool.device.type == "cpu" else nullcontext():
                 optimiser.step()
@@ -149,15 +166,23 @@ class _Targets(NamedTuple):
             overlaps[:, None] >= BACKGROUND_IOU,
         )
 
-    def loss(self, outputs: Tensor, taught: Tensor | None) -> Tensor:
-        cross_entropy, logits = functional.binary_cross_entropy_with_logits, outputs[:, 0]
+    def loss(self, logits: Tensor, taught: Tensor | None) -> Tensor:
+        cross_entropy = functional.binary_cross_entropy_with_logits
         loss = cross_entropy(logits, self.is_face, self.is_scored)
-        if taught is not None:
-            soft = cross_entropy(logits / TEMPERATURE, (taught / TEMPERATURE).sigmoid())
-            loss = torch.lerp(loss, TEMPERATURE**2 * soft, TAUGHT_SHARE)
-        found = outputs[: len(self.boxes), 1:]
-        errors = functional.huber_loss(found, self.boxes, "none", BOX_TOLERANCE)
-        return loss + (errors * self.is_boxed).sum() / len(outputs)
+        if taught is None:
+            return loss
+        soft = cross_entropy(logits / TEMPERATURE, (taught / TEMPERATURE).sigmoid())
+        return torch.lerp(loss, TEMPERATURE**2 * soft, TAUGHT_SHARE)
+
+    def anchored_loss(self, logits: Tensor, anchor: Anchor, patches: Tensor) -> Tensor:
+        """Cross-entropy would sharpen the border round a few easy faces, and lose the hard ones."""
+        before = anchor.network(patches)[:, 0, 0, 0]
+        raised, held = before + FACE_RAISE * self.is_scored, before.clamp(max=anchor.false_alarm)
+        return functional.huber_loss(logits, torch.where(self.is_face > 0, raised, held))
+
+    def box_loss(self, boxes: Tensor) -> Tensor:
+        errors = functional.huber_loss(boxes[: len(self.boxes)], self.boxes, "none", BOX_TOLERANCE)
+        return (errors * self.is_boxed).sum() / len(boxes)
 
 
 def _optimisers(networks: nn.Module, rate: float) -> list[torch.optim.Optimizer]:

@@ -13,10 +13,10 @@ from eventface.training.mining import BACKGROUND_IOU, BACKGROUNDS, SMALLEST_CAND
 from eventface.training.views import Batch
 
 CPU_BYTES, GPU_SHARE = 4 * 2**30, 0.6
-# Background is drawn in proportion to its last score plus this, so that all of it recurs.
-EASY_WEIGHT = 0.01
-# Some of what scores highest is a face that has no label.
-HIGHEST_WEIGHT = 0.5
+# Each is drawn in proportion to its last error plus this, so that all of them recur.
+EASY_BACKGROUND, EASY_FACE = 0.01, 0.25
+# Some of the worst are faces that have no label, and labels on what shows no face.
+LARGEST_ERROR = 0.5
 ALARM = 0.4
 
 
@@ -25,8 +25,9 @@ class Drawn(NamedTuple):
     """Faces first, then background."""
     boxes: Tensor
     """Of those faces."""
+    faces: Tensor
     backgrounds: Tensor
-    """Their indices in the pool."""
+    """The indices of both in the pool."""
 
 
 def candidates_of(boxes: Tensor) -> Tensor:
@@ -52,6 +53,32 @@ def jitter(candidates: Tensor, shift: Tensor | float) -> Tensor:
     )
 
 
+class _Lottery:
+    """Draws indices into a table [example, entry], the more often the larger their error."""
+
+    def __init__(self, examples: int, entries: int, easy: float, on: torch.device) -> None:
+        self._weights, self._easy = torch.zeros((examples, entries), device=on), easy
+        self._cumulative = torch.empty(0)
+
+    def enter(self, slots: Tensor, errors: Tensor, usable: Tensor) -> None:
+        self._weights[slots] = self._weight(errors).where(usable, 0)
+
+    def revise(self, drawn: Tensor, errors: Tensor) -> None:
+        self._weights.view(-1)[drawn] = self._weight(errors)
+
+    def refresh(self) -> bool:
+        """Whether there is anything to draw."""
+        self._cumulative = self._weights.flatten().cumsum(0, dtype=torch.double)
+        return bool(self._cumulative[-1])
+
+    def draw(self, count: int) -> Tensor:
+        marks = self._cumulative.new_empty(count).uniform_() * self._cumulative[-1]
+        return torch.searchsorted(self._cumulative, marks)
+
+    def _weight(self, errors: Tensor) -> Tensor:
+        return errors.float().clamp(max=LARGEST_ERROR) + self._easy
+
+
 class Pool:
     """Where memory runs out, new examples take the places of the oldest."""
 
@@ -68,9 +95,9 @@ class Pool:
         self._faces = torch.full((capacity, MOST_BOXES, 4), torch.nan, device=on)
         self._labelled = torch.zeros((capacity, 2 * MOST_BOXES, 3), device=on)
         self._backgrounds = torch.ones((capacity * BACKGROUNDS, 3), device=on)
-        self._weights = torch.zeros(capacity * BACKGROUNDS, device=on)
-        self._added = 0
-        self._face_rows = self._cumulative = torch.empty(0)
+        self._face_lottery = _Lottery(capacity, MOST_BOXES, EASY_FACE, on)
+        self._background_lottery = _Lottery(capacity, BACKGROUNDS, EASY_BACKGROUND, on)
+        self._added, self.has_faces = 0, False
 
     def add(self, examples: Examples) -> Tensor:
         """The slots that they have taken. Their backgrounds are to be set next."""
@@ -78,6 +105,7 @@ class Pool:
         slots = (self._added + torch.arange(len(images), device=self.device)) % len(self._images)
         self._images[slots], self._faces[slots] = images, faces
         self._labelled[slots] = candidates_of(torch.cat([faces, unclear], 1))
+        self._face_lottery.enter(slots, faces.new_ones(()), faces[..., 0].isfinite())
         self._added += len(images)
         return slots
 
@@ -96,38 +124,30 @@ class Pool:
         """From [slot, BACKGROUNDS] candidates. Those on a face, or NaN, are never drawn."""
         usable = self.is_background(slots, candidates)
         self._backgrounds.view(-1, BACKGROUNDS, 3)[slots] = candidates.nan_to_num(1)
-        self._weights.view(-1, BACKGROUNDS)[slots] = _weight(scores).where(usable, 0)
+        self._background_lottery.enter(slots, scores, usable)
 
     def refresh(self) -> None:
         """Draws go by the examples and the scores as of this call."""
-        self._face_rows = self._faces[..., 0].flatten().isfinite().nonzero()[:, 0]
-        self._cumulative = self._weights.double().cumsum(0)
-
-    @property
-    def has_faces(self) -> bool:
-        return len(self._face_rows) > 0
+        self.has_faces = self._face_lottery.refresh()
+        self._background_lottery.refresh()
 
     def draw(self, faces: int, backgrounds: int) -> Drawn:
         on = self.device
-        rows = self._face_rows[torch.randint(len(self._face_rows), (faces,), device=on)]
+        rows, chosen = self._face_lottery.draw(faces), self._background_lottery.draw(backgrounds)
         boxes = self._faces.view(-1, 4)[rows]
         # Close, as when tracking, or as far off as a proposal.
         near = jitter(candidates_of(boxes), 0.02 + 0.13 * torch.rand(faces, 1, device=on))
-        marks = torch.rand(backgrounds, dtype=torch.double, device=on) * self._cumulative[-1]
-        chosen = torch.searchsorted(self._cumulative, marks)
         candidates = torch.cat([near, jitter(self._backgrounds[chosen], 0.02)])
         noise = torch.randn(len(candidates), 2, device=on)
         stretch = (0.04 * noise[:, :1]).exp().copysign(noise[:, 1:])
         slots = torch.cat([rows // MOST_BOXES, chosen // BACKGROUNDS])
-        return Drawn(self.batch(slots, candidates, stretch), boxes, chosen)
+        return Drawn(self.batch(slots, candidates, stretch), boxes, rows, chosen)
 
-    def rescore(self, chosen: Tensor, scores: Tensor, boxes: Tensor) -> None:
+    def rescore(self, drawn: Drawn, scores: Tensor, boxes: Tensor) -> None:
         """A track moves to the box that a network gives, so a false alarm is chased there too."""
-        moved = candidates_of(boxes)
-        chased = (scores > ALARM) & self.is_background(chosen // BACKGROUNDS, moved[:, None])[:, 0]
+        faces, chosen = len(drawn.faces), drawn.backgrounds
+        alarms, moved = scores[faces:], candidates_of(boxes[faces:])
+        chased = (alarms > ALARM) & self.is_background(chosen // BACKGROUNDS, moved[:, None])[:, 0]
         self._backgrounds[chosen] = moved.where(chased[:, None], self._backgrounds[chosen])
-        self._weights[chosen] = _weight(scores)
-
-
-def _weight(scores: Tensor) -> Tensor:
-    return scores.float().clamp(max=HIGHEST_WEIGHT) + EASY_WEIGHT
+        self._face_lottery.revise(drawn.faces, 1 - scores[:faces])
+        self._background_lottery.revise(chosen, alarms)

@@ -48,9 +48,9 @@ def snapshot(planes: np.ndarray, labels: np.ndarray, signal: np.ndarray | None =
     return Example(packed.view(np.uint8), *boxes)
 
 
-def unpacked(signed_bytes: Any) -> Any:
+def unpacked(signed_bytes: Any, gain: Any = 1.0) -> Any:
     """The surface's values, from bytes that have been made floats. It works on tensors too."""
-    return signed_bytes * abs(signed_bytes) * (CLIP / 127**2)
+    return signed_bytes * abs(signed_bytes) * (gain * CLIP / 127**2)
 
 
 _DECODED = unpacked(np.arange(256, dtype=np.uint8).view(np.int8).astype(np.float32))

@@ -59,13 +59,16 @@ def train(
     start = _load(origin) if origin else None
     if isinstance(start, Backbone) and settings.preset != "calibration":
         raise EventfaceError(f"{settings.start_from}: a backbone can only be calibrated")
+    if start and settings.teacher:
+        raise EventfaceError("a teacher is for training from nothing, not from a model")
     items = find_items(data)
     fits_networks = settings.preset in ("default", "frames")
     if fits_networks and not importlib.util.find_spec("torch"):
         raise EventfaceError("training needs PyTorch: pip install torch")
     checkpoint, inputs = output.with_suffix(".checkpoint.npz"), [item.path for item in items]
     check_outputs([output], inputs, overwrite=overwrite)
-    saved = SavedState(checkpoint.with_suffix(".pt"), digest_of(items, settings))
+    run = digest_of(items, settings) if fits_networks else ""
+    saved = SavedState(checkpoint.with_suffix(".pt"), run)
     resumes = fits_networks and checkpoint.is_file() and saved.load() is not None
     check_outputs([checkpoint, saved.path], inputs, overwrite=overwrite or resumes)
     if all(item.face_free for item in items):

@@ -35,7 +35,7 @@ SCENES_PER_STEP, FEWEST_STEPS = 3, 300
 CASCADE_SCENES, CALIBRATION_SCENES = 20_000, 4_000
 MOST_RECORDED_SNAPSHOTS = 20_000
 # Going on from a model takes small steps, so that it keeps what it knows.
-FINE_TUNING_RATE = 0.03
+FINE_TUNING_RATE, FINE_TUNING_BATCH, BATCH = 0.03, 64, 256
 FEWEST_FACES = 10
 FILTERS = 32
 _RECORDING, _BOOSTING, _CALIBRATING, _EMBEDDING = range(4)
@@ -61,8 +61,9 @@ class Trainer:
 
         settings = self._settings
         steps = settings.steps or max(self._scenes // SCENES_PER_STEP, FEWEST_STEPS)
-        rate, progress = FINE_TUNING_RATE if start else 1, self._workers.progress
-        plan = Plan(self._scenes, steps, settings.batch, settings.teacher, rate, progress, saved)
+        rate, batch = (FINE_TUNING_RATE, FINE_TUNING_BATCH) if start else (1, BATCH)
+        effort = self._scenes, steps, settings.batch or batch
+        plan = Plan(*effort, settings.teacher, rate, self._workers.progress, saved)
         torch.manual_seed(settings.seed)
         if settings.preset == "frames":
             if not self._library.people or start:

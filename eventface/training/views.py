@@ -46,8 +46,11 @@ def _with_aspect(extent: Tensor) -> Tensor:
     return torch.cat([extent[:, :1] * FACE_ASPECT, extent[:, 1:]], 1)
 
 
-def surfaces(images: Tensor) -> Tensor:
-    return unpacked(images.view(torch.int8).to(torch.half if images.is_cuda else torch.float))
+def surfaces(images: Tensor, *, vary: bool = True) -> Tensor:
+    """Their strength may `vary`. A large face, read at a patch's size, is fainter than most."""
+    values = images.view(torch.int8).to(torch.half if images.is_cuda else torch.float)
+    chance = torch.rand_like(values[..., :1, :1, :1])
+    return unpacked(values, (0.25 - 2 * chance**3).exp() if vary else 1)
 
 
 def surface_patches(batch: Batch, side: int, face_share: float) -> Tensor:

@@ -37,7 +37,9 @@ def graft(close_up: Portrait, host: Portrait | None, rng: np.random.Generator) -
         np.minimum(_ROWS - top, top + height - _ROWS),
     )
     if host is None:
-        around = _smooth(image, rng.uniform(0.5, 2))
+        # The streaks are what detection sees past the edge of a picture.
+        streaks = rng.random() < 0.4
+        around = image.astype(np.float32) if streaks else _smooth(image, rng.uniform(0.5, 2))
     else:
         around = host.image[:, :: 1 if host.turn * close_up.turn > 0 else -1].astype(np.float32)
         reach = (face[2:4] * rng.uniform(0.55, 0.8, 2)).tolist()

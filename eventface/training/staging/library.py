@@ -1,6 +1,5 @@
 """Photos and videos held in memory, ready to be staged into scenes."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -21,6 +20,8 @@ PORTRAITS_PER_CLIP = 8
 OBJECT_PHOTO_SIDE = 128
 # A photo that is less than this many faces high and wide shows no head round the face.
 CLOSE_UP_FACES = 1.7
+PROFILE_TURN, PROFILE_WEIGHT = 0.45, 3.0
+"""Few photos show a profile, so one is drawn this many times as often as a frontal face."""
 # Eyes, nose and mouth corners of an average face, as shares of its box.
 USUAL_LANDMARKS = np.array([0.28, 0.39, 0.72, 0.39, 0.5, 0.58, 0.32, 0.74, 0.68, 0.74])
 
@@ -34,8 +35,12 @@ class Portrait:
 
     @property
     def turn(self) -> float:
-        """How far the nose lies from the face's middle, in widths: about 0.45 in profile."""
+        """How far the nose lies from the face's middle, in widths."""
         return (self.face[LANDMARKS][4] - self.face[0]) / self.face[2] - 0.5
+
+    @property
+    def weight(self) -> float:
+        return 1 + (PROFILE_WEIGHT - 1) * min(abs(self.turn) / PROFILE_TURN, 1) ** 2
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,12 @@ class Pool[Thing]:
     """Draws things so that a large set does not drown the small ones.
 
     A set is the files of one folder that share a name up to the first underscore. Each is drawn
-    in proportion to the square root of its size.
+    in proportion to the square root of its size, and a thing in it to its `weight`, if it has one.
     """
 
     def __init__(self) -> None:
         self.things: list[Thing] = []
-        self._sets: list[tuple] = []
+        self._sets: list[str] = []
         self._cumulative = np.empty(0)
 
     def __len__(self) -> int:
@@ -69,12 +74,13 @@ class Pool[Thing]:
     def add(self, thing: Thing, item: Item) -> None:
         prefix, underscore, _ = item.path.name.partition("_")
         self.things.append(thing)
-        self._sets.append((item.path.parent, prefix if underscore else ""))
+        self._sets.append(f"{item.path.parent}/{prefix if underscore else ''}")
 
     def draw(self, rng: np.random.Generator) -> Thing:
         if len(self._cumulative) != len(self):
-            sizes = Counter(self._sets)
-            self._cumulative = np.cumsum([sizes[name] ** -0.5 for name in self._sets])
+            weights = np.array([getattr(thing, "weight", 1.0) for thing in self.things])
+            _, sets, sizes = np.unique(self._sets, return_inverse=True, return_counts=True)
+            self._cumulative = np.cumsum(weights * (sizes**0.5 / np.bincount(sets, weights))[sets])
         return self.things[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
 
 

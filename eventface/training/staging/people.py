@@ -6,10 +6,13 @@ import numpy as np
 
 from eventface.training.staging import distractors, sprites
 from eventface.training.staging.grafts import draw_portrait
-from eventface.training.staging.heads import Puppet, make_puppet
+from eventface.training.staging.heads import FRONTAL_TURN, Puppet, make_puppet
 from eventface.training.staging.library import PORTRAIT_FACE, Library, Portrait
+from eventface.training.staging.lighting import cast_shadows
 from eventface.training.staging.scene import Pace, draw_stretch
 from eventface.training.staging.sprites import Sprite, placements, tone_curve, trajectories
+
+HARD_LIGHT_SHARE = 0.25
 
 
 class Looks(NamedTuple):
@@ -49,6 +52,11 @@ def stranger(
         distractors.clothe(puppet, library, rng)
     if rng.random() < 0.18:
         distractors.dress(puppet, looks.portrait.turn, library, rng)
+    if rng.random() < HARD_LIGHT_SHARE:
+        cast_shadows(puppet.sprite, rng)
+    if abs(turn := looks.portrait.turn) > FRONTAL_TURN and rng.random() < 0.4:
+        # Seen from the side, a head that looks down is one that has rolled.
+        placing = placing._replace(roll=np.sign(turn * looks.stretch) * rng.normal(0.4, 0.3))
     sprite = animate(puppet, looks, placing, pace, rng)
     if from_behind:
         sprite.boxes = None

@@ -28,7 +28,7 @@ from eventface.training.staging.sprites import (
 )
 
 FACE_HEIGHTS = ((24, 58), (58, 116), (116, 200))
-FACE_HEIGHT_SHARES = (0.66, 0.28, 0.06)
+FACE_HEIGHT_SHARES = (0.6, 0.28, 0.12)
 UPRIGHT_ROLL = 0.12
 BACKS_OF_HEADS = 0.25
 """Of the others in a crowd."""
