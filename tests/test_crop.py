@@ -33,6 +33,7 @@ from eventface.simulation.record import film
 from eventface.simulation.save import save_recording
 
 FRAME_US = 40_000
+BIRTH_THRESHOLD = Settings().tracker.birth_threshold_for(sway(0)[2], SIZE)
 
 
 @pytest.fixture(scope="module")
@@ -117,9 +118,17 @@ def test_a_half_hidden_face_is_held_and_one_that_leaves_is_not():
     assert not any(result.faces for result in results[62:])
 
 
+def test_a_face_that_fades_into_something_else_is_not_held():
+    face, other = draw_heads([sway(0)])[0], cv2.resize(skimage.data.gravel(), SIZE)
+    fading = [cv2.addWeighted(face, 1 - s, other, s, 0) for s in np.linspace(0, 1, 30)]
+    results = crop_images([face] * 10 + fading + [other] * 5)
+    assert results[9].faces
+    assert not any(result.faces for result in results[-6:])
+
+
 def test_what_stays_just_above_the_threshold_is_never_cropped(monkeypatch):
     frames = [Frame(n * FRAME_US, i) for n, i in enumerate(noisy(draw_heads([sway(0)])[0], 100))]
-    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 0.2
+    calibrate, ceiling = Calibration.__call__, BIRTH_THRESHOLD + 0.2
     monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
     results = list(track_frames(frames, Settings(min_score=0)))
     assert all(result.faces for result in results)
@@ -128,7 +137,7 @@ def test_what_stays_just_above_the_threshold_is_never_cropped(monkeypatch):
 
 def test_a_faint_face_in_a_short_clip_is_cropped_once_its_frames_add_up(monkeypatch):
     frames = [Frame(n * 33_333, i) for n, i in enumerate(noisy(draw_heads([sway(0)])[0], 8))]
-    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 0.7
+    calibrate, ceiling = Calibration.__call__, BIRTH_THRESHOLD + 0.7
     monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
     counts = [len(result.faces) for result in track_frames(frames, Settings())]
     assert counts[0] == 0
@@ -137,14 +146,14 @@ def test_a_faint_face_in_a_short_clip_is_cropped_once_its_frames_add_up(monkeypa
 
 @pytest.mark.parametrize(("margin", "faces"), [(0.2, 1), (-0.2, 0)])
 def test_a_single_photo_is_judged_at_once(monkeypatch, margin, faces):
-    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + margin
+    calibrate, ceiling = Calibration.__call__, BIRTH_THRESHOLD + margin
     monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
     (result,) = crop_images([draw_heads([sway(0)])[0]])
     assert len(result.faces) == faces
 
 
 def test_a_repeated_frame_is_no_new_evidence(monkeypatch):
-    calibrate, ceiling = Calibration.__call__, Settings().tracker.birth_threshold + 2
+    calibrate, ceiling = Calibration.__call__, BIRTH_THRESHOLD + 2
     monkeypatch.setattr(Calibration, "__call__", lambda *given: min(calibrate(*given), ceiling))
     image = draw_heads([sway(0)])[0]
     assert crop_images(noisy(image, 30))[-1].faces
@@ -183,7 +192,8 @@ def test_an_unsure_face_scores_the_same_in_a_mirror(monkeypatch):
 
 def test_a_fair_face_is_cropped_in_the_frames_that_wait_when_it_is_proven(monkeypatch):
     """It takes five frames, and so two windows."""
-    monkeypatch.setattr(Calibration, "__call__", lambda _, logit: 4.6 if logit > 8 else -9.0)
+    fair = BIRTH_THRESHOLD + 1
+    monkeypatch.setattr(Calibration, "__call__", lambda _, logit: fair if logit > 8 else -9.0)
     results = crop_images(noisy(draw_heads([sway(0)])[0], 8))
     assert [len(result.faces) for result in results] == [0, 0] + [1] * 6
 

@@ -79,7 +79,7 @@ def test_a_clear_face_is_confirmed_at_once_and_a_fair_one_by_new_events():
 
 @pytest.mark.parametrize("events", [0.02, BUSY, math.inf])
 def test_clutter_just_above_the_threshold_never_adds_up_to_a_face(events):
-    threshold = TrackerSettings().birth_threshold
+    threshold = TrackerSettings().birth_threshold_for(60, (346, 260))
     assert not Scene().step(face(100, log_odds=threshold + 0.2), events=events, times=1000)
 
 
@@ -125,6 +125,37 @@ def test_poor_detections_hardly_change_a_tracks_size():
     scene.step(face(100), times=20)
     assert scene.step(face(105, h=72, log_odds=1), times=25) == {1: pytest.approx(105, abs=1)}
     assert scene.tracker.tracks[0].box[3] < 64
+
+
+def test_the_size_keeps_up_with_a_face_that_comes_closer():
+    scene = Scene()
+    scene.step(face(170, h=40), times=20)
+    for height in 40 * 1.08 ** np.arange(15):
+        assert list(scene.step(face(170, h=height))) == [1]
+        assert scene.tracker.tracks[0].box[3] > 0.88 * height
+
+
+def test_a_large_face_needs_less_than_a_small_one_but_still_more_than_a_known_one():
+    assert not Scene().step(face(170, h=40, log_odds=3.5), times=100)
+    assert Scene().step(face(170, h=100, log_odds=3.5), times=10)
+    assert not Scene().step(face(170, h=250, log_odds=2), times=100)
+
+
+def test_a_face_is_not_reported_while_it_is_missed_and_then_goes_on_at_once():
+    scene = Scene()
+    scene.step(face(100), times=20)
+    (track,) = scene.tracker.tracks
+    assert scene.step(events=0.3)
+    assert track.score < 0.5
+    assert list(scene.step(face(100, log_odds=2))) == [1]
+    assert track.score > 0.5
+
+
+def test_a_proven_detection_confirms_a_track_without_raising_its_score():
+    scene = Scene()
+    assert not scene.step(face(100, log_odds=3.6))
+    assert scene.step(face(100, log_odds=3.6)._replace(is_proven=True), events=0)
+    assert scene.tracker.tracks[0].score == pytest.approx(0.75)
 
 
 def test_silence_is_no_evidence_against_a_face():
@@ -265,4 +296,4 @@ def test_any_detections_leave_finite_boxes_and_distinct_ids(rng):
         for track in scene.tracker.tracks:
             assert np.isfinite(track.box).all()
             assert min(track.box[2:]) > 0
-            assert (track.score >= 0.5) == (track.state is CONFIRMED)
+            assert (track.score >= 0.5) == (track.state is CONFIRMED and not track.is_missing)

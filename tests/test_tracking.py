@@ -148,7 +148,7 @@ def test_the_kcf_alone_follows_a_face():
         return still(np.repeat(edges[..., None], 4, axis=2)), faces[0, :4]
 
     planes, box = planes_with_head_at(150, 120)
-    track = Track(Detection("events", tuple(box), 10.0), 0, TrackerSettings())
+    track = Track(Detection("events", tuple(box), 10.0), 0, SIZE, TrackerSettings())
     track.state, follower = TrackState.CONFIRMED, Follower()
     follower.learn(SimpleNamespace(fading=planes), [track])
     planes, moved = planes_with_head_at(161, 113)

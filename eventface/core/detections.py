@@ -16,7 +16,7 @@ class TrackState(enum.Enum):
     TENTATIVE = enum.auto()
     """Seen, but not yet believed."""
     CONFIRMED = enum.auto()
-    """In view. Only these score 0.5 or more."""
+    """In view. Only these score 0.5 or more, and not while they are being missed."""
     OCCLUDED = enum.auto()
     """Behind a confirmed track, where it can wait for ever."""
     LOST = enum.auto()
@@ -66,6 +66,8 @@ class Detection(NamedTuple):
     """A unit vector, which is more alike for one face than for two."""
     novelty: float = 1.0
     """From 0 to 1: how far what it shows has changed since the frame before."""
+    is_proven: bool = False
+    """Whether its detector has evidence enough, from later frames or as none will come."""
 
 
 class Detections(NamedTuple):

@@ -1,5 +1,6 @@
 """Settings, shared by the command line, TOML files and Python."""
 
+import math
 import re
 import tomllib
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from eventface.core.errors import EventfaceError
 
 _MICROSECONDS = {"us": 1, "ms": 1_000, "s": 1_000_000, "min": 60_000_000}
+SMALL_FACE_AREA = 40**2 / (346 * 260)
+"""As a share of the picture's. Up to this, a newcomer meets the whole birth threshold."""
 
 
 def parse_duration_us(value: Any) -> Any:
@@ -110,6 +113,16 @@ class TrackerSettings(Frozen):
     appearance_weight: float = Field(default=12.0, ge=0, le=1000)
     """Log-odds for each unit of that cosine. Higher: looks outweigh position and score."""
 
+    @property
+    def middle_threshold(self) -> float:
+        return (self.birth_threshold + self.keep_threshold) / 2
+
+    def birth_threshold_for(self, face_height: float, size: tuple[int, int]) -> float:
+        """A picture has fewer places for a large face, and so less clutter that looks like one."""
+        area = face_height**2 / (size[0] * size[1])
+        relief = math.log(max(area / SMALL_FACE_AREA, 1))
+        return max(self.birth_threshold - relief, min(self.middle_threshold, self.birth_threshold))
+
 
 class Settings(Frozen):
     """How to detect. Durations are microseconds, or text with a unit such as "20ms"."""
@@ -206,8 +219,8 @@ class TrainingSettings(Frozen):
     """How many scenes to simulate."""
     steps: int | None = Field(default=None, ge=1)
     """How many steps of the optimiser to take."""
-    batch: int = Field(default=256, ge=8, le=16_384)
-    """The patches in a step."""
+    batch: int | None = Field(default=None, ge=8, le=16_384)
+    """The patches in a step, or None for 256, and 64 when going on from a model."""
     teacher: bool = False
     """Whether a large network learns alongside and teaches the others. It wants a GPU."""
     filters: int | None = Field(default=None, ge=1, le=500)

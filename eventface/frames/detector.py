@@ -38,7 +38,6 @@ CLEAR_FRAMES = 6
 """A face that has been clear this often is known, and held while half of it looks as it did."""
 PATIENCE_US = 3_000_000
 """How long it is held so, or looked for in every frame where it was."""
-_ROUNDING = 1e-9
 THUMBNAIL = (32, 24)
 CUT_CORRELATION, CUT_DIFFERENCE = 0.6, 12
 """Across a scene cut, thumbnails correlate less than this, and differ by this many grey levels."""
@@ -57,7 +56,8 @@ class _Tube:
 
     box: np.ndarray
     seen_us: int
-    last_seen: Observation
+    last_clear: Observation
+    """Or its first, if none has been clear."""
     clear_frames: int = 0
     evidence: dict[int, float] = field(default_factory=dict)
     """Its log-odds beyond the birth threshold, summed since each of the recent frames' times."""
@@ -67,7 +67,8 @@ class _Tube:
 @dataclass
 class _Pending:
     frame: Frame
-    is_cut: bool
+    before: np.ndarray | None
+    """The picture before it, or None at the start of a shot."""
     grey: Pyramid
     thumbnail: np.ndarray
     observations: dict[_Tube, Observation] = field(default_factory=dict)
@@ -95,10 +96,12 @@ class FrameDetector:
         grey = Pyramid(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
         thumbnail = grey.thumbnail(THUMBNAIL)
         done = self.flush() if self._is_cut(frame, thumbnail) else []
-        now = _Pending(frame, self._previous is None, grey, thumbnail)
+        now = _Pending(
+            frame, self._previous.frame.image if self._previous else None, grey, thumbnail
+        )
         now.observations = self._observe(frame, grey)
-        for tube, seen in now.observations.items():
-            if tube.last_seen is seen and not tube.evidence:
+        for tube in now.observations:
+            if not tube.evidence:
                 self._look_back(tube)
         self._pending.append(now)
         self._look_ahead()
@@ -107,7 +110,7 @@ class FrameDetector:
 
     def flush(self) -> list[DetectedFrame]:
         """End the shot: give out the frames that are waiting, and start afresh."""
-        if self._previous and self._previous.is_cut:
+        if self._previous and self._previous.before is None:
             self._judge_alone(self._previous)
         done = self._close_window(len(self._pending))
         self._tubes, self._previous, self._turn, self._missing = [], None, 0, set()
@@ -166,12 +169,13 @@ class FrameDetector:
         tracker, seen = self._settings.tracker, self._observer.observe(grey, colour, tube.box)
         if seen.log_odds > tracker.keep_threshold:
             seen.box = _towards(tube.box, seen.box)
-            tube.box, tube.seen_us, tube.last_seen = seen.box, t_us, seen
-            tube.clear_frames += seen.log_odds > tracker.birth_threshold
+            tube.box, tube.seen_us = seen.box, t_us
+            if seen.log_odds > tracker.birth_threshold:
+                tube.last_clear, tube.clear_frames = seen, tube.clear_frames + 1
         elif (
             tube.clear_frames >= CLEAR_FRAMES
             and t_us - tube.seen_us < PATIENCE_US
-            and partly_the_same(tube.last_seen, seen)
+            and partly_the_same(tube.last_clear, seen)
         ):
             seen.log_odds, seen.box = max(LOWEST_LOG_ODDS, tracker.keep_threshold), tube.box
         return seen
@@ -194,7 +198,7 @@ class FrameDetector:
 
     def _look_back(self, tube: _Tube) -> None:
         """A face that a search has found was likely there in the frames that wait."""
-        seen = tube.last_seen
+        seen = tube.last_clear
         for pending in reversed(self._pending):
             if seen.log_odds < self._settings.tracker.birth_threshold:
                 return
@@ -206,7 +210,7 @@ class FrameDetector:
                 return
             for rival in rivals:
                 del pending.observations[rival]
-            pending.observations[tube] = seen
+            pending.observations[tube], seen.novelty = seen, _novelty(pending, seen.box)
 
     def _look_ahead(self) -> None:
         """The wait is put to use: a face that is proven now is sure in the frames that wait."""
@@ -217,25 +221,28 @@ class FrameDetector:
         for tube, seen in now.observations.items():
             if tube.is_proven:
                 continue
-            if self._previous:
-                seen.novelty = _novelty(self._previous.frame.image, now.frame.image, seen.box)
+            seen.novelty = _novelty(now, seen.box)
             # A window-limited CUSUM: with no limit, lasting clutter would add up to a face.
-            ratio = seen.log_odds - tracker.birth_threshold
+            ratio = self._margin(seen, now)
             tube.evidence = {
                 since_us: total + weight * seen.novelty * ratio
                 for since_us, total in tube.evidence.items()
                 if abs(t_us - since_us) < tracker.recent_us
             } | {t_us: ratio}
-            if (best := max(tube.evidence.values())) > tracker.confirming_evidence:
+            if max(tube.evidence.values()) > tracker.confirming_evidence:
                 first = next(p.observations[tube] for p in self._pending if tube in p.observations)
-                first.log_odds, tube.is_proven = tracker.birth_threshold + best, True
+                first.is_proven = tube.is_proven = True
 
     def _judge_alone(self, photo: _Pending) -> None:
         """No more evidence will come for a shot of one picture, so a likely face is taken."""
-        tracker = self._settings.tracker
-        for tube, seen in photo.observations.items():
-            if seen.log_odds > tracker.birth_threshold and not tube.is_proven:
-                seen.log_odds = tracker.birth_threshold + tracker.confirming_evidence + _ROUNDING
+        for seen in photo.observations.values():
+            seen.is_proven = self._margin(seen, photo) > 0
+
+    def _margin(self, seen: Observation, pending: _Pending) -> float:
+        """How far it speaks for a new track."""
+        height, width = pending.frame.image.shape[:2]
+        threshold = self._settings.tracker.birth_threshold_for(seen.box[3], (width, height))
+        return seen.log_odds - threshold
 
     def _close_window(self, finished: int) -> list[DetectedFrame]:
         window, lowest = self._pending, self._settings.tracker.keep_threshold
@@ -262,10 +269,12 @@ def _towards(box: np.ndarray, found: np.ndarray) -> np.ndarray:
     return moved
 
 
-def _novelty(before: np.ndarray, now: np.ndarray, box: np.ndarray) -> float:
+def _novelty(pending: _Pending, box: np.ndarray) -> float:
     """A repeated frame is no new evidence."""
+    if pending.before is None:
+        return 1.0
     left, top, right, bottom = np.r_[box[:2], box[:2] + box[2:]].clip(0).astype(int)
-    old, new = before[top:bottom, left:right], now[top:bottom, left:right]
+    old, new = (image[top:bottom, left:right] for image in (pending.before, pending.frame.image))
     return -math.expm1(-cv2.norm(old, new, cv2.NORM_L1) / new.size / FRESH_GREY) if new.size else 0
 
 
@@ -275,7 +284,6 @@ def _detected(pending: _Pending, embed: Embedding | None) -> DetectedFrame:
         sums = pending.sums.get(tube)
         box = seen.box if sums is None else sums[:4] / sums[4]
         appearance = embed(seen.hidden_maps) if embed else None
-        found.append(
-            Detection("frames", tuple(box.tolist()), seen.log_odds, appearance, seen.novelty)
-        )
-    return DetectedFrame(pending.frame, Detections("frames", found), pending.is_cut)
+        evidence = seen.log_odds, appearance, seen.novelty, seen.is_proven
+        found.append(Detection("frames", tuple(box.tolist()), *evidence))
+    return DetectedFrame(pending.frame, Detections("frames", found), pending.before is None)

@@ -39,6 +39,7 @@ class Observation:
     """As the finder saw it."""
     colour: Pyramid
     novelty: float = 1.0
+    is_proven: bool = False
     traces: list[Trace] = field(default_factory=list)
     views: dict[int, method.View] = field(default_factory=dict)
 

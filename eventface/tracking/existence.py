@@ -45,6 +45,9 @@ class Existence:
         """For a newcomer. The same clutter, seen again and again, would add up to a face."""
         self.evidence *= math.exp(-elapsed_us / self._settings.recent_us)
 
+    def prove(self) -> None:
+        self.evidence = max(self.evidence, self._settings.confirming_evidence)
+
     def take_weight(self, kind: Kind) -> float:
         """The share of a measurement that is new. Silence is no evidence."""
         settings = self._settings

@@ -60,6 +60,9 @@ class BoxFilter:
         """
         centre_gain = self._update_centre(dx, dy, variance / trust, self._drift_variance)
         self._drift_variance *= 1 - centre_gain
+        # A size that is further off than noise explains has changed: the face is coming or going.
+        surprise = math.log(h / self.h) ** 2 - self._settings.association_radius**2
+        self._size_variance = max(self._size_variance, surprise * trust**2)
         weighted = self._size_variance * trust**2
         gain = weighted / (weighted + variance)
         self.w += gain * (w - self.w)

@@ -24,6 +24,11 @@ class Motion:
         """Where the event branch expects it."""
         return _sum(self.filter.box, self._bias, 1) if self._bias else self.filter.box
 
+    @property
+    def is_placed_by_frames(self) -> bool:
+        """Whether a frame has found it of late, in a stream that has events too."""
+        return bool(self._bias) and self.t_us - self._framed_us < self._settings.recent_us
+
     def box_at(self, t_us: int) -> Box:
         """For a row. One that comes late lies on the path of those that have been given out."""
         (x, y), w, h = self._centre_at(t_us, corrected=False), self.filter.w, self.filter.h
@@ -74,7 +79,7 @@ class Motion:
         """
         kalman, box, before = self.filter, self.unbiased(detection), self.filter.box
         is_frame = detection.kind == "frames"
-        if self._bias and not is_frame and t_us - self._framed_us < self._settings.recent_us:
+        if self._bias and not is_frame and self.is_placed_by_frames:
             self._bias = _sum(self._bias, _sum(box, before, -1), trust)
             return
         x, y = kalman.x, kalman.y

@@ -3,6 +3,7 @@
 import math
 
 from eventface.core.detections import Box, Detection, Kind, TrackState
+from eventface.core.events import Size
 from eventface.core.results import CONFIRMED_SCORE
 from eventface.core.settings import TrackerSettings
 from eventface.tracking.existence import Existence, missed_log_odds
@@ -15,8 +16,8 @@ WEAK_ALLOWANCE = 0.1
 
 
 class Track:
-    def __init__(self, first: Detection, t_us: int, settings: TrackerSettings) -> None:
-        self._settings, self.last_match = settings, first
+    def __init__(self, first: Detection, t_us: int, size: Size, settings: TrackerSettings) -> None:
+        self._settings, self._size, self.last_match = settings, size, first
         self.motion = Motion(first, t_us, settings)
         self.existence, self.identity = Existence(settings), Identity(settings)
         self.identity.learn(first, 1.0)
@@ -25,6 +26,8 @@ class Track:
         self.is_overlapped = False
         self.log_odds = self._mean_log_odds = self._best_log_odds = first.log_odds
         self._weigh(first.log_odds, 1.0)
+        if first.is_proven:
+            self.existence.prove()
 
     @property
     def box(self) -> Box:
@@ -39,10 +42,8 @@ class Track:
         """The log-odds above which a detection is a hit. Newcomers compete with all clutter."""
         settings = self._settings
         if self.state is TENTATIVE:
-            return settings.birth_threshold
-        if self._may_score_low:
-            return settings.keep_threshold
-        return (settings.birth_threshold + settings.keep_threshold) / 2
+            return settings.birth_threshold_for(self.motion.filter.h, self._size)
+        return settings.keep_threshold if self._may_score_low else settings.middle_threshold
 
     @property
     def _may_score_low(self) -> bool:
@@ -66,11 +67,11 @@ class Track:
 
     @property
     def score(self) -> float:
-        """By how it has looked of late."""
+        """By how it has looked of late. A face that was just missed has mostly gone."""
         settings = self._settings
         margin = self._mean_log_odds - settings.birth_threshold
         belief = _sigmoid(margin / settings.confirming_evidence)
-        if self.state is CONFIRMED:
+        if self.state is CONFIRMED and (self.motion.is_placed_by_frames or not self.is_missing):
             return CONFIRMED_SCORE + (1 - CONFIRMED_SCORE) * belief
         return min(CONFIRMED_SCORE * belief, 0.499)  # Rounding must not confirm it.
 
@@ -113,6 +114,8 @@ class Track:
             self.identity.learn(detection, 1.0 if is_new else trust * recency)
         fall = self._mean_log_odds - detection.log_odds
         self._measured(detection.kind, log_odds, detection.novelty)
+        if detection.is_proven:
+            existence.prove()
         # What a face leaves behind looks like it too. So a hit by likeness alone explains no
         # events, and nor does one far below how it has looked of late.
         if (

@@ -80,7 +80,7 @@ class Tracker:
             elif track in sought:
                 track.miss(kind)
         tracks += [
-            Track(detection, self.t_us, settings)
+            Track(detection, self.t_us, self.size, settings)
             for column, detection in enumerate(found)
             if detection.log_odds > self._hopeless and column not in matches.values()
         ]
