@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ from eventface.sources import open_source
 from eventface.sources.live import backlog
 
 SHARED = Path(__file__).parents[2] / "shared"
+# Each core has a test to run, and PyTorch's threads would spin while they wait for one.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture
