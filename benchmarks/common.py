@@ -15,6 +15,10 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from eventface import TrainingSettings
+from eventface.datasets.items import Item, find_items
+from eventface.training.split import split_by_file
+
 SHARED = Path(os.environ.get("EVENTFACE_SHARED", Path(__file__).parents[2] / "shared"))
 DATA = SHARED / "data"
 _missed: list[str] = []
@@ -30,6 +34,13 @@ def chosen_parts(description: str | None, parts: Sequence[str]) -> list[str]:
         parser.error(f"{DATA} is missing; set EVENTFACE_SHARED to the folder that holds data/")
     cv2.setNumThreads(1)
     return wanted
+
+
+def training_split() -> tuple[list[Item], list[Item]]:
+    """What the shipped models learnt from, and what was held out."""
+    settings = TrainingSettings()
+    rng = np.random.default_rng(settings.seed)
+    return split_by_file(find_items(DATA / "train"), settings.validation, rng)
 
 
 def in_parallel(job: Callable[[Any], Any], inputs: Iterable[Any]) -> list[Any]:

@@ -9,11 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import DATA, chosen_parts, in_parallel, print_table, run, verdict
+from benchmarks.common import (
+    DATA,
+    chosen_parts,
+    in_parallel,
+    print_table,
+    run,
+    training_split,
+    verdict,
+)
 from benchmarks.contenders import run_eventface, run_eventface_on_frames, run_tracked
 from benchmarks.floors import hold
 from benchmarks.peers import yunet_peer
-from eventface import SensorSettings, Settings, TrainingSettings, detect
+from eventface import SensorSettings, Settings, detect
 from eventface.datasets.items import Item, find_items
 from eventface.evaluation.frame_sequences import frame_sequence
 from eventface.evaluation.matching import match
@@ -27,7 +35,6 @@ from eventface.evaluation.sequences import (
 )
 from eventface.simulation.footage import open_item
 from eventface.sources import open_source
-from eventface.training.split import split_by_file
 
 MIN_SCORE = Settings().min_score
 SETTLING_US, SWAY_US = 200_000, 600_000
@@ -113,15 +120,8 @@ def groups() -> None:
             verdict(f"{branch}: no group over 0.05 behind the best", gap, gap <= 0.05)
 
 
-def held_out() -> list[Item]:
-    """What the shipped models did not learn from."""
-    settings = TrainingSettings()
-    rng = np.random.default_rng(settings.seed)
-    return split_by_file(find_items(DATA / "train"), settings.validation, rng)[1]
-
-
 def profiles() -> None:
-    items = [item for item in held_out() if item.path.stem.endswith("_profile")]
+    items = [item for item in training_split()[1] if item.path.stem.endswith("_profile")]
     outcomes = in_parallel(in_both_branches, items)
     for branch in BRANCHES:
         recall, _ = recall_and_precision([outcome[branch] for outcome in outcomes])
