@@ -101,7 +101,8 @@ class Track:
         if likeness is not None:
             trust *= _sigmoid(likeness)
             likeness += WEAK_ALLOWANCE * settings.appearance_weight
-            if is_weak and (likeness < 0 or self._may_score_low):
+            # Likeness holds a face, but brings back none that is missing: its trace has it too.
+            if is_weak and (likeness < 0 or (self._may_score_low and not self.is_missing)):
                 log_odds = min(log_odds + likeness, settings.birth_threshold)
         # A face grows clearer as its events gather, and its first boxes may have been far off.
         if detection.log_odds > self._best_log_odds and not self.is_overlapped:
