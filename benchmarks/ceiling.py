@@ -118,7 +118,7 @@ def score(learners: dict[str, Learner], shards: Iterable[Shard]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("scenes", 24_000), ("steps", 2000), ("batch", 1024)):
+    for name, default in (("scenes", 16_000), ("steps", 1500), ("batch", 1024)):
         parser.add_argument(f"--{name}", type=int, default=default)
     plan = Plan(**vars(parser.parse_args()))
     learners, job = contenders(), partial(mined, load_model().cascade)

@@ -235,3 +235,9 @@ def test_a_face_with_nothing_but_noise_on_it_is_not_asked_for():
 def test_data_without_faces_is_refused(tmp_path, data):
     with pytest.raises(eventface.EventfaceError, match="no labelled face"):
         eventface.train([data / "no_face"], tmp_path / "m.npz")
+
+
+def test_a_teacher_is_refused_when_going_on_from_a_model(tmp_path, data):
+    settings = TrainingSettings(start_from="default", teacher=True)
+    with pytest.raises(eventface.EventfaceError, match="teacher is for training from nothing"):
+        eventface.train(data, tmp_path / "m.npz", settings)

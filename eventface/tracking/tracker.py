@@ -74,7 +74,7 @@ class Tracker:
             if match and track.identity.is_refuted_by(match, self.size[0], self.t_us):
                 track.give_way()
                 del matches[row]
-            elif match and (track in sought or match.log_odds > track.threshold):
+            elif match and (track in sought or match.is_proven or match.log_odds > track.threshold):
                 track.identity.accept(match, self.size[0], self.t_us)
                 track.observe(match, t_us)
             elif track in sought:

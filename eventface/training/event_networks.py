@@ -40,7 +40,8 @@ STAGE2_VIEW, STAGE3_VIEW = (
 )
 STAGE2_WEIGHT, STAGE3_WEIGHT = 0.2, 0.8
 RECORDED_AT_ONCE = 250
-STAGE2_FALSE_LOGIT, STAGE3_FALSE_LOG_ODDS = 2.0, 3.0
+STAGE2_FALSE_LOGIT, STAGE3_FALSE_LOG_ODDS = 2.0, 2.0
+"""For an anchor. At the second, not even a large thing becomes a track."""
 
 
 def learn(begun: Model, shards: Shards, recorded: Sequence[Example], plan: Plan) -> Iterator[Model]:
