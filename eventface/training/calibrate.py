@@ -27,7 +27,7 @@ FEWEST_OF_A_CLASS = 20
 LOWEST_LOGIT = -2.0
 """Candidates are followed up from this, so that there is clutter to compare faces with."""
 CANDIDATES, FOLLOWED_UP = 16, 8
-EVEN_ODDS: dict[Branch, float] = {"events": 0.5, "frames": 1.5}
+EVEN_ODDS: dict[Branch, float] = {"events": 0.5, "frames": 1.0}
 """The log-odds at which a find is as likely clutter as a face, where an example has one face."""
 
 Scorer = Callable[[Example, np.random.Generator], tuple[np.ndarray, np.ndarray]]

@@ -29,9 +29,9 @@ BACKBONE_SHAPES = tuple(
 )
 _PLAIN, _HALVING = Geometry(), Geometry(stride=2)
 VERIFIER_SHAPES = (
-    (4, 32, _HALVING),
-    (3, 48, _HALVING),
-    (3, 96, _HALVING),
+    (4, 16, _HALVING),
+    (3, 32, _HALVING),
+    (3, 64, _HALVING),
     (2, 96, _PLAIN),
     (3, 128, _PLAIN),
     (4, 128, _PLAIN),
