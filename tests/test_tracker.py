@@ -242,6 +242,23 @@ def test_a_face_in_the_middle_keeps_its_id_however_its_appearance_changes():
     assert list(scene.step(face(170, appearance=STRANGER), times=20)) == [1]
 
 
+def test_speed_alone_puts_no_face_in_doubt_while_it_is_far_from_the_side():
+    scene = Scene()
+    for x in range(320, 180, -8):
+        scene.step(face(x, appearance=LEAVER))
+    scene.step(face(176, appearance=LEAVER, log_odds=2))
+    assert walk(scene, 168, 120, STRANGER) == [1]
+
+
+def test_a_hidden_track_does_not_take_a_followed_face_for_a_slightly_better_likeness():
+    scene = Scene()
+    scene.step(face(140, appearance=LEAVER), face(200, appearance=STRANGER), times=20)
+    for x in range(200, 140, -3):
+        scene.step(face(x, appearance=STRANGER))
+    between = np.float32([0.9, 0.45]) / np.hypot(0.9, 0.45, dtype=np.float32)
+    assert list(scene.step(face(140, appearance=between), times=3)) == [2]
+
+
 def test_a_face_that_has_travelled_behind_another_keeps_its_id():
     scene = Scene()
     for step in range(100):

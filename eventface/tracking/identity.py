@@ -53,8 +53,9 @@ class Identity:
                 self._is_known = _inset(kalman.box, width) > WHOLLY_IN_VIEW
         elif self._is_known and self.doubted_us is None:
             left, top, w, h = kalman.box
-            ahead = left + kalman.vx * settings.recent_us / 1e6
-            if _inset((ahead, top, w, h), width) < WHOLLY_IN_VIEW:
+            # Further in, a newcomer has a track of its own. And a face that reappears seems fast.
+            step = min(max(kalman.vx * settings.recent_us / 1e6, -w), w)
+            if _inset((left + step, top, w, h), width) < WHOLLY_IN_VIEW:
                 self.doubted_us, self._evidence = motion.t_us, 0.0
 
     def is_fresh(self, t_us: int) -> bool:

@@ -87,6 +87,11 @@ class Track:
         distance = self.motion.distance(self.motion.unbiased(detection), t_us, self.state)
         return min(detection.log_odds - self.threshold, bound) + bound - distance
 
+    def claim(self, detection: Detection) -> float:
+        """Against rivals. Looks go with the pose, so a hidden track needs a clear lead."""
+        handicap = self._settings.confirming_evidence / 2 if self.state in (OCCLUDED, LOST) else 0
+        return (self.identity.likeness(detection) or 0) - handicap
+
     def observe(self, detection: Detection, t_us: int) -> None:
         settings, log_odds, is_new = self._settings, detection.log_odds, self.state is TENTATIVE
         existence, self.last_match = self.existence, detection

@@ -68,7 +68,7 @@ class Tracker:
     def _associate(self, detections: Detections, t_us: int) -> None:
         (kind, found, sought), tracks, settings = detections, self.tracks, self._settings
         gains = [[track.gain(detection, t_us) for detection in found] for track in tracks]
-        matches = assign(gains, lambda i, j: tracks[i].identity.likeness(found[j]) or 0)
+        matches = assign(gains, lambda i, j: tracks[i].claim(found[j]))
         for row, track in enumerate(tracks):
             match: Detection | None = found[matches[row]] if row in matches else None
             if match and track.identity.is_refuted_by(match, self.size[0], self.t_us):
