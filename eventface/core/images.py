@@ -11,6 +11,7 @@ class Pyramid:
 
     def __init__(self, image: np.ndarray) -> None:
         self._levels = [image]
+        self.size = (image.shape[1], image.shape[0])
 
     def _nearest(self, step: float) -> tuple[np.ndarray, int]:
         level = max(int(math.log2(step * 1.3)), 0)

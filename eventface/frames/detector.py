@@ -140,11 +140,9 @@ class FrameDetector:
         colour, tracker, t_us = Pyramid(frame.image), self._settings.tracker, frame.t_us
 
         seen = {tube: self._extend(tube, grey, colour, t_us) for tube in self._tubes}
-        known = [tube.box for tube in seen if seen[tube].log_odds > tracker.birth_threshold]
+        known = [tube.box for tube in seen if self._is_clear(seen[tube])]
         for found in self._search(frame, grey, colour, known):
-            seen[_Tube(found.box, t_us, found, int(found.log_odds > tracker.birth_threshold))] = (
-                found
-            )
+            seen[_Tube(found.box, t_us, found, int(self._is_clear(found)))] = found
         self._tubes = []
         for tube in sorted(seen, key=lambda tube: -seen[tube].log_odds):
             is_known = tube.clear_frames >= CLEAR_FRAMES
@@ -170,7 +168,7 @@ class FrameDetector:
         if seen.log_odds > tracker.keep_threshold:
             seen.box = _towards(tube.box, seen.box)
             tube.box, tube.seen_us = seen.box, t_us
-            if seen.log_odds > tracker.birth_threshold:
+            if self._is_clear(seen):
                 tube.last_clear, tube.clear_frames = seen, tube.clear_frames + 1
         elif (
             tube.clear_frames >= CLEAR_FRAMES
@@ -193,14 +191,14 @@ class FrameDetector:
                 for box in search.search(self._finder, grey, level):
                     if all(iou(box, other) < NMS_IOU for other in known):
                         yield (seen := self._observer.discover(grey, colour, box))
-                        if seen.log_odds > self._settings.tracker.birth_threshold:
+                        if self._is_clear(seen):
                             known.append(seen.box)
 
     def _look_back(self, tube: _Tube) -> None:
         """A face that a search has found was likely there in the frames that wait."""
         seen = tube.last_clear
         for pending in reversed(self._pending):
-            if seen.log_odds < self._settings.tracker.birth_threshold:
+            if not self._is_clear(seen):
                 return
             seen = self._observer.discover(pending.grey, Pyramid(pending.frame.image), seen.box)
             rivals = {
@@ -223,7 +221,7 @@ class FrameDetector:
                 continue
             seen.novelty = _novelty(now, seen.box)
             # A window-limited CUSUM: with no limit, lasting clutter would add up to a face.
-            ratio = self._margin(seen, now)
+            ratio = self._margin(seen)
             tube.evidence = {
                 since_us: total + weight * seen.novelty * ratio
                 for since_us, total in tube.evidence.items()
@@ -236,13 +234,15 @@ class FrameDetector:
     def _judge_alone(self, photo: _Pending) -> None:
         """No more evidence will come for a shot of one picture, so a likely face is taken."""
         for seen in photo.observations.values():
-            seen.is_proven = self._margin(seen, photo) > 0
+            seen.is_proven = self._is_clear(seen)
 
-    def _margin(self, seen: Observation, pending: _Pending) -> float:
+    def _is_clear(self, seen: Observation) -> bool:
+        return self._margin(seen) > 0
+
+    def _margin(self, seen: Observation) -> float:
         """How far it speaks for a new track."""
-        height, width = pending.frame.image.shape[:2]
-        threshold = self._settings.tracker.birth_threshold_for(seen.box[3], (width, height))
-        return seen.log_odds - threshold
+        tracker = self._settings.tracker
+        return seen.log_odds - tracker.birth_threshold_for(seen.box[3], seen.colour.size)
 
     def _close_window(self, finished: int) -> list[DetectedFrame]:
         window, lowest = self._pending, self._settings.tracker.keep_threshold
