@@ -1,7 +1,7 @@
 """Fine-tuning as a user would: on five labelled recordings from an unusual sensor."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +30,7 @@ SHIFTS = {
 }
 USUAL = (SensorSettings(), 0)
 RECORDINGS, SECONDS = 5, 3
+Film = Callable[[Item], LabelledSequence]
 
 
 def shots(item: Item, blur: float) -> Iterator[Shot]:
@@ -51,13 +52,13 @@ def tuned(sensor: SensorSettings, blur: float, folder: Path) -> Path:
     return model
 
 
-def with_each(models: list[Path | None], film: partial, item: Item) -> list[SequenceResult]:
+def with_each(models: list[Path | None], film: Film, item: Item) -> list[SequenceResult]:
     sequence = film(item)
     choices = (EVERYTHING.model_copy(update={"model": model}) for model in models)
     return [settled(run_eventface(sequence, settings)) for settings in choices]
 
 
-def scored(models: list[Path | None], film: partial, items: list[Item]) -> list[list[float]]:
+def scored(models: list[Path | None], film: Film, items: list[Item]) -> list[list[float]]:
     outcomes = in_parallel(partial(with_each, models, film), items)
     return [recall_and_precision(results) for results in zip(*outcomes, strict=True)]
 
@@ -69,7 +70,7 @@ def main() -> None:
         models = [tuned(*SHIFTS[name], Path(folder, name)) for name in names]
         elsewhere = {
             "the usual sensor": scored([None, *models], partial(through, *USUAL), clips),
-            "wild clips": scored([None, *models], partial(filmed), wild),
+            "wild clips": scored([None, *models], filmed, wild),
         }
         for number, (name, model) in enumerate(zip(names, models, strict=True), 1):
             before, after = scored([None, model], partial(through, *SHIFTS[name]), clips)

@@ -60,25 +60,27 @@ class Pool[Thing]:
     """Draws things so that a large set does not drown the small ones.
 
     A set is the files of one folder that share a name up to the first underscore. Each is drawn
-    in proportion to the square root of its size, and a thing in it to its `weight`, if it has one.
+    in proportion to the square root of its size, and a thing in it to its weight.
     """
 
     def __init__(self) -> None:
         self.things: list[Thing] = []
         self._sets: list[str] = []
+        self._weights: list[float] = []
         self._cumulative = np.empty(0)
 
     def __len__(self) -> int:
         return len(self.things)
 
-    def add(self, thing: Thing, item: Item) -> None:
+    def add(self, thing: Thing, item: Item, weight: float = 1.0) -> None:
         prefix, underscore, _ = item.path.name.partition("_")
         self.things.append(thing)
+        self._weights.append(weight)
         self._sets.append(f"{item.path.parent}/{prefix if underscore else ''}")
 
     def draw(self, rng: np.random.Generator) -> Thing:
         if len(self._cumulative) != len(self):
-            weights = np.array([getattr(thing, "weight", 1.0) for thing in self.things])
+            weights = np.array(self._weights)
             _, sets, sizes = np.unique(self._sets, return_inverse=True, return_counts=True)
             self._cumulative = np.cumsum(weights * (sizes**0.5 / np.bincount(sets, weights))[sets])
         return self.things[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
@@ -115,7 +117,7 @@ def load_library(items: Sequence[Item], workers: Workers) -> Library:
     loaded = workers.each("Loading pictures", load, len(items), np.random.default_rng(0))
     for item, entries in zip(items, loaded, strict=True):
         for pool, thing in entries:
-            pool.add(thing, item)
+            pool.add(thing, item, thing.weight if isinstance(thing, Portrait) else 1.0)
     return library
 
 
