@@ -11,6 +11,7 @@ import torch
 
 from eventface.compute.layers import Layer
 from eventface.compute.model_file import Geometry
+from eventface.core.settings import TrackerSettings
 from eventface.detection.model import Model
 from eventface.events.decay import PLANES
 from eventface.events.patches import FACE_SHARE, PATCH, STAGE2_PATCH
@@ -40,8 +41,8 @@ STAGE2_VIEW, STAGE3_VIEW = (
 )
 STAGE2_WEIGHT, STAGE3_WEIGHT = 0.2, 0.8
 RECORDED_AT_ONCE = 250
-STAGE2_FALSE_LOGIT, STAGE3_FALSE_LOG_ODDS = 2.0, 2.0
-"""For an anchor. At the second, not even a large thing becomes a track."""
+STAGE2_FALSE_LOGIT, STAGE3_FALSE_LOG_ODDS = 2.0, TrackerSettings().middle_threshold
+"""For an anchor. At the second, not even a large thing becomes a track by default."""
 
 
 def learn(begun: Model, shards: Shards, recorded: Sequence[Example], plan: Plan) -> Iterator[Model]:
