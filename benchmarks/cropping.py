@@ -57,7 +57,8 @@ def by_maximum_response(frames: list[Frame]) -> Boxes:
 
     def at_peak(response: np.ndarray, region: Callable = method.three_sigma_region) -> np.ndarray:
         _, y, x = np.unravel_index(np.abs(response).argmax(), response.shape)
-        return np.array([x + 0.5, y + 0.5, *region(response)[2:]])
+        found = region(response)
+        return np.array([x + 0.5, y + 0.5, *found[2:]]) if found.any() else found
 
     with (
         mock.patch.object(method, "three_sigma_region", at_peak),
