@@ -250,13 +250,22 @@ def test_speed_alone_puts_no_face_in_doubt_while_it_is_far_from_the_side():
     assert walk(scene, 168, 120, STRANGER) == [1]
 
 
-def test_a_hidden_track_does_not_take_a_followed_face_for_a_slightly_better_likeness():
+def test_two_tracks_do_not_take_one_face_in_turns():
+    """A face that turns at the side passes for a stranger, and then turns to and fro."""
+    scene = Scene()
+    walk(scene, 120, 40, LEAVER)
+    walk(scene, 40, 25, LEAVER, log_odds=2)
+    poses = [STRANGER, LEAVER] * 3
+    ids = [list(scene.step(face(28, appearance=pose), times=10)) for pose in poses]
+    assert ids == [[2], [1], [1], [1], [1], [1]]
+
+
+def test_a_face_that_was_seen_beside_another_is_no_stand_in_for_it():
     scene = Scene()
     scene.step(face(140, appearance=LEAVER), face(200, appearance=STRANGER), times=20)
-    for x in range(200, 140, -3):
-        scene.step(face(x, appearance=STRANGER))
-    between = np.float32([0.9, 0.45]) / np.hypot(0.9, 0.45, dtype=np.float32)
-    assert list(scene.step(face(140, appearance=between), times=3)) == [2]
+    walk(scene, 200, 140, STRANGER)
+    poses = [LEAVER, STRANGER]
+    assert [list(scene.step(face(140, appearance=p), times=10)) for p in poses] == [[1], [2]]
 
 
 def test_a_face_that_has_travelled_behind_another_keeps_its_id():

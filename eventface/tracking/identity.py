@@ -20,12 +20,14 @@ class Identity:
     its next clear detections says whether it is still the same.
     """
 
-    def __init__(self, settings: TrackerSettings) -> None:
+    def __init__(self, t_us: int, settings: TrackerSettings) -> None:
         self._settings, self._bound = settings, settings.confirming_evidence / 2
         self._appearances: dict[Kind, np.ndarray] = {}
         """A mean of unit vectors for each branch, and itself one."""
         self.hidden_by: WeakSet[Identity] = WeakSet()
         """Those that it has been behind since it was last in view."""
+        self.first_us = self.shown_us = t_us
+        """When it was first seen, and when it was last confirmed."""
         self.doubted_us: int | None = None
         self.is_suspect = False
         """Whether the test leans against it, and its last detection did too."""

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from eventface.compute.boxes import NMS_IOU, iou
 from eventface.core.detections import Box, Detection, Kind, TrackState
 from eventface.core.events import Size
 from eventface.core.results import CONFIRMED_SCORE
@@ -19,7 +22,7 @@ class Track:
     def __init__(self, first: Detection, t_us: int, size: Size, settings: TrackerSettings) -> None:
         self._settings, self._size, self.last_match = settings, size, first
         self.motion = Motion(first, t_us, settings)
-        self.existence, self.identity = Existence(settings), Identity(settings)
+        self.existence, self.identity = Existence(settings), Identity(t_us, settings)
         self.identity.learn(first, 1.0)
         self.state = TENTATIVE
         self.track_id: int | None = None
@@ -87,11 +90,6 @@ class Track:
         distance = self.motion.distance(self.motion.unbiased(detection), t_us, self.state)
         return min(detection.log_odds - self.threshold, bound) + bound - distance
 
-    def claim(self, detection: Detection) -> float:
-        """Against rivals. Looks go with the pose, so a hidden track needs a clear lead."""
-        handicap = self._settings.confirming_evidence / 2 if self.state in (OCCLUDED, LOST) else 0
-        return (self.identity.likeness(detection) or 0) - handicap
-
     def observe(self, detection: Detection, t_us: int) -> None:
         settings, log_odds, is_new = self._settings, detection.log_odds, self.state is TENTATIVE
         existence, self.last_match = self.existence, detection
@@ -132,6 +130,17 @@ class Track:
 
     def miss(self, kind: Kind) -> None:
         self._measured(kind, missed_log_odds(self.threshold, self._settings))
+
+    def stood_in_for(self, other: Track) -> bool:
+        """Whether the other, away since before this one began, has just taken its face back."""
+        return (
+            self.identity.first_us >= other.identity.shown_us
+            and self.log_odds < self.threshold
+            and self.overlaps(other)
+        )
+
+    def overlaps(self, other: Track) -> bool:
+        return iou(np.array(self.box), np.array(other.box)) > NMS_IOU
 
     def give_way(self) -> None:
         """To the stranger who has come in front of it. It went on from where it turned unclear."""

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from eventface.compute.boxes import HEAD_MARGIN, NMS_IOU, distinct, iou
+from eventface.compute.boxes import HEAD_MARGIN, distinct
 from eventface.core.detections import Detection, Detections
 from eventface.core.events import Size
 from eventface.core.settings import TrackerSettings
@@ -68,7 +68,7 @@ class Tracker:
     def _associate(self, detections: Detections, t_us: int) -> None:
         (kind, found, sought), tracks, settings = detections, self.tracks, self._settings
         gains = [[track.gain(detection, t_us) for detection in found] for track in tracks]
-        matches = assign(gains, lambda i, j: tracks[i].claim(found[j]))
+        matches = assign(gains, lambda i, j: tracks[i].identity.likeness(found[j]) or 0)
         for row, track in enumerate(tracks):
             match: Detection | None = found[matches[row]] if row in matches else None
             if match and track.identity.is_refuted_by(match, self.size[0], self.t_us):
@@ -110,8 +110,7 @@ class Tracker:
 
     def _return_gain(self, old: Track, new: Track) -> float:
         """It comes back near where it is expected, or else from behind a head that hid it."""
-        is_duplicate = iou(np.array(old.box), np.array(new.box)) > NMS_IOU
-        if not (old.is_missing or is_duplicate):
+        if not (old.is_missing or old.overlaps(new)):
             return 0.0
         if old.identity.is_refuted_by(new.last_match, self.size[0], self.t_us):
             return 0.0
@@ -143,6 +142,10 @@ class Tracker:
         if track.existence.evidence >= self._settings.confirming_evidence:
             if track.state is not CONFIRMED:
                 track.identity.hidden_by.clear()
+                # Left hidden there, a stand-in would take the face in turns with it.
+                self.tracks = [
+                    t for t in self.tracks if not (t in neighbours and t.stood_in_for(track))
+                ]
             track.state = CONFIRMED
         elif track.state is not CONFIRMED or track.existence.evidence <= 0:
             if track.state is CONFIRMED and neighbours:
@@ -151,6 +154,8 @@ class Tracker:
                 track.existence.unseen_us = 0
             track.state = OCCLUDED if neighbours else LOST
             track.identity.hidden_by.update(t.identity for t in neighbours)
+        if track.state is CONFIRMED:
+            track.identity.shown_us = self.t_us
 
     def _survives(self, track: Track) -> bool:
         if track.state is TENTATIVE:  # A faint face may be in doubt for long.
