@@ -157,13 +157,13 @@ class ByteTrackSettings(NamedTuple):
     minimum_matching_threshold: float
 
 
-# Chosen on the training videos by `python -m benchmarks.tune_peers`.
+# Chosen on the training data by `python -m benchmarks.tune_peers`.
 RENDERINGS = {
     "n": Rendering(25, 1.3, 2),
     "s": Rendering(25, 1.3, 2),
     "viola-jones": Rendering(50, 2.0),
 }
-CALIBRATIONS = {"n": Calibration(slope=1.4, intercept=5), "s": Calibration(slope=3, intercept=5)}
+CALIBRATIONS = {"n": Calibration(slope=1.4, intercept=4), "s": Calibration(slope=1.4, intercept=3)}
 BYTETRACK = {
     ("events", "n"): ByteTrackSettings(0.5, 30, 0.999),
     ("events", "s"): ByteTrackSettings(0.3, 30, 0.999),

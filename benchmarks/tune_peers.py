@@ -1,12 +1,13 @@
-"""Choose each peer's picture, its calibration and its ByteTrack, on the training videos."""
+"""Choose each peer's picture, its calibration and its ByteTrack, on the training data."""
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from benchmarks import contenders, peers
-from benchmarks.common import DATA, chosen_parts, in_parallel, run
+from benchmarks.common import DATA, chosen_parts, in_parallel, run, training_split
 from benchmarks.crossing import crossings
+from benchmarks.wild import filmed
 from eventface import SensorSettings
 from eventface.compute.calibration import Calibration
 from eventface.datasets.items import Item, find_items
@@ -27,7 +28,7 @@ RENDERINGS = [
 ]
 CALIBRATIONS = [
     Calibration(slope=slope, intercept=intercept)
-    for slope, intercept in itertools.product((0.7, 1, 1.4, 2, 3, 4, 6), (3, 4, 5, 6, 7, 9))
+    for slope, intercept in itertools.product((0.7, 1, 1.4, 2, 3, 4, 6), (2, 3, 4, 5, 6, 7))
 ]
 BYTETRACKS = [
     peers.ByteTrackSettings(*values)
@@ -46,8 +47,9 @@ def _try_renderings(name: str, item: Item) -> list[SequenceResult]:
 
 
 def _try_calibrations(variant: str, item: Item) -> list[SequenceResult]:
-    sequence, peer = in_memory(sequence_of_item(item, SensorSettings())), peers.yunet_peer(variant)
-    runs = []
+    peer, runs = peers.yunet_peer(variant), []
+    is_photo = item.kind == "photo"
+    sequence = filmed(item) if is_photo else in_memory(sequence_of_item(item, SensorSettings()))
     for peer.calibration in CALIBRATIONS:
         runs.append(contenders.run_tracked(sequence, peer))
     return runs
@@ -81,10 +83,11 @@ def main() -> None:
     items = find_items(videos)[::2]
     for name in peers.RENDERINGS if "renderings" in parts else ():
         _choose(name, RENDERINGS, partial(_try_renderings, name), items, "ap50")
+    # Our own thresholds were chosen on photos of scenes too, with their clutter.
+    photos = [i for i in training_split()[1] if i.path.parent.name == "scenes" and not i.face_free]
     for name in peers.CALIBRATIONS if "calibrations" in parts else ():
-        _choose(
-            name, CALIBRATIONS, partial(_try_calibrations, name), items, "ap50 + precision + recall"
-        )
+        trial = partial(_try_calibrations, name)
+        _choose(name, CALIBRATIONS, trial, items + photos, "ap50 + precision + recall")
     for key in peers.BYTETRACK if "bytetrack" in parts else ():
         scenes = crossings(videos, face_free, CROSSING_SCENES)
         _choose(key, BYTETRACKS, partial(_try_bytetracks, *key), scenes, "idf1")
